@@ -1,0 +1,1 @@
+"""Options in, one workflow call, words out."""

@@ -1,0 +1,1 @@
+"""Who was scanned, from any layout."""

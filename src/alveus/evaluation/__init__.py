@@ -1,0 +1,1 @@
+"""Folds, metrics, calibration, and the checks for leaks and confounds."""

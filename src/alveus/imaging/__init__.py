@@ -1,0 +1,1 @@
+"""One Volume type, one reader, resampling and filters."""

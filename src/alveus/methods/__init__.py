@@ -1,0 +1,1 @@
+"""One file per method: which views, which network, which recipe."""

@@ -1,0 +1,1 @@
+"""Plain nn.Modules that import nothing from the rest of alveus."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, whole-file writes, the cache, jobs, progress and devices."""

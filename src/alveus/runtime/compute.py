@@ -1,0 +1,60 @@
+"""Where and how work runs. These options change speed, not meaning."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from alveus.runtime.cache import Cache
+from alveus.runtime.errors import AlveusError
+
+if TYPE_CHECKING:
+    import torch
+
+PRECISIONS = ("auto", "fp32", "bf16")
+
+
+@dataclass(frozen=True)
+class Compute:
+    jobs: int | None = None  # processes; by default one per core
+    device: str = "auto"  # auto, cpu, cuda, cuda:1, ...
+    precision: str = "auto"
+    cluster: str | None = None  # the address of a Dask scheduler
+    cache: str | Path | None = None  # by default ALVEUS_CACHE, or else the user's cache folder
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise AlveusError(f"--jobs is {self.jobs}. Give 1 or more, or leave it out to use every core.")
+        if self.precision not in PRECISIONS:
+            raise AlveusError(f"--precision is {self.precision!r}. Give one of {', '.join(PRECISIONS)}.")
+        # Fixed here, so that workers with another environment or working folder use the same cache.
+        folder = self.cache or os.environ.get("ALVEUS_CACHE") or platformdirs.user_cache_dir("alveus")
+        object.__setattr__(self, "cache", Path(folder).expanduser().absolute())
+
+    @property
+    def store(self) -> Cache:
+        return Cache(Path(str(self.cache)))
+
+    def torch_device(self) -> torch.device:
+        import torch
+
+        if self.device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        try:
+            return torch.empty(0, device=self.device).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise AlveusError(f"--device {self.device} is not available here. Try --device cpu.") from error
+
+    def uses_bf16(self) -> bool:
+        """Whether to compute in bfloat16, which is slower than fp32 on hardware that only emulates it."""
+        import torch
+
+        if self.precision != "auto":
+            return self.precision == "bf16"
+        if self.torch_device().type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.torch_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,1 @@
+"""A prepared scan as the array that a method wants."""
