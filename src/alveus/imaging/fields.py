@@ -1,0 +1,67 @@
+"""Images and fields of positions as tensors, on any device.
+
+An image is (X, Y, Z) or (channels, X, Y, Z). Points are (3, ...), in voxels unless said otherwise.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, pad
+
+from alveus.imaging.filters import along_axes, gaussian_matrix
+
+
+def lattice(affine: np.ndarray, shape: Sequence[int], device: torch.device | None = None) -> Tensor:
+    """(3, X, Y, Z): each voxel's indices, sent through a (4, 4) transform."""
+    matrix = torch.tensor(affine[:3], dtype=torch.float32, device=device)
+    x, y, z = (matrix[:, axis, None] * torch.arange(size, device=device) for axis, size in enumerate(shape))
+    return ((x + matrix[:, 3:])[:, :, None] + y[:, None])[..., None] + z[:, None, None]
+
+
+def transform_points(affine: np.ndarray, points: Tensor) -> Tensor:
+    matrix = points.new_tensor(affine[:3])
+    return torch.addmm(matrix[:, 3:], matrix[:, :3], points.reshape(3, -1)).view(points.shape)
+
+
+def sample(image: Tensor, points: Tensor, *, nearest: bool = False, outside: str = "border") -> Tensor:
+    """The image's values at the points, trilinear. `outside` is "border" or "zeros"."""
+    channels = image.reshape(1, -1, *image.shape[-3:])
+    flat = points.reshape(3, -1)
+    count = flat.shape[1]
+    # On a CPU, grid_sample gives each thread whole members of the batch, so the points are dealt into one.
+    parts = torch.get_num_threads() if image.is_cpu and count > 20_000 else 1
+    sizes = points.new_tensor(image.shape[-3:])
+    to_unit = torch.diag(2 / sizes).flip(0)  # grid_sample wants z, y, x, each from -1 to 1
+    unit = torch.addmm((1 / sizes - 1).flip(0)[:, None], to_unit, flat)
+    if count % parts:
+        unit = pad(unit, (0, -count % parts))
+    values = grid_sample(
+        channels.expand(parts, -1, -1, -1, -1),
+        unit.view(3, parts, 1, 1, -1).permute(1, 2, 3, 4, 0),
+        mode="nearest" if nearest else "bilinear",
+        padding_mode=outside,
+        align_corners=False,
+    )
+    return values.transpose(0, 1).flatten(1)[:, :count].reshape(*image.shape[:-3], *points.shape[1:])
+
+
+def smooth(image: Tensor, sigma: float) -> Tensor:
+    """Gaussian smoothing; `sigma` is in voxels."""
+    return separable(image, [gaussian_matrix(size, sigma) for size in image.shape[-3:]])
+
+
+def separable(image: Tensor, matrices: Sequence[np.ndarray]) -> Tensor:
+    return along_axes(image, [torch.from_numpy(matrix).to(image) for matrix in matrices])
+
+
+def gradient(image: Tensor) -> Tensor:
+    """(3, *image.shape): central differences along the last three axes, zero at their ends."""
+    slopes = image.new_zeros(3, *image.shape)
+    for slope, axis in zip(slopes, (-3, -2, -1), strict=True):
+        inner = image.shape[axis] - 2
+        torch.sub(
+            image.narrow(axis, 2, inner), image.narrow(axis, 0, inner), out=slope.narrow(axis, 1, inner)
+        )
+    return slopes.mul_(0.5)

@@ -1,0 +1,32 @@
+"""Separable filters, as one matrix product per axis: on volumes of this size that beats convolution."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from alveus.imaging.volume import Volume
+
+
+def blur(volume: Volume, sigma_mm: float | Sequence[float] | np.ndarray) -> Volume:
+    """Gaussian smoothing, by one width or one per axis. A constant image stays constant up to its edges."""
+    sigmas = np.asarray(sigma_mm) / volume.spacing
+    matrices = [gaussian_matrix(size, sigma) for size, sigma in zip(volume.data.shape, sigmas, strict=True)]
+    return volume.holding(along_axes(np.asarray(volume.data, np.float32), matrices))
+
+
+def gaussian_matrix(size: int, sigma: float) -> np.ndarray:
+    """(size, size) weights that smooth a line of voxels; `sigma` is in voxels."""
+    distance = np.abs(np.arange(size)[:, None] - np.arange(size)) / max(sigma, 1e-3)
+    weights = np.where(distance < 4, np.exp(-0.5 * np.minimum(distance, 4) ** 2), 0)  # no slow denormals
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+def along_axes(data: Any, matrices: Sequence[Any]) -> Any:
+    """Multiply each of the last three axes by its (new, old) matrix. Takes arrays or tensors."""
+    first, second, third = matrices
+    *batch, x, y, z = data.shape
+    data = first @ data.reshape(-1, x, y * z)
+    data = second @ data.reshape(-1, y, z)
+    data = data.reshape(-1, z) @ third.T
+    return data.reshape(*batch, len(first), len(second), len(third))

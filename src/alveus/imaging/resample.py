@@ -1,0 +1,94 @@
+"""A volume on another grid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from alveus.imaging.filters import along_axes, blur, gaussian_matrix
+from alveus.imaging.volume import Volume
+
+FWHM_PER_SIGMA = 2.355
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    shape: tuple[int, ...]  # (X, Y, Z)
+    affine: np.ndarray  # (4, 4), from voxel indices to RAS millimetres
+
+    @classmethod
+    def of(cls, volume: Volume) -> "Grid":
+        return cls(tuple(volume.data.shape), volume.affine)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def moved(self, transform: np.ndarray) -> "Grid":
+        """The same voxels, with their positions sent through a (4, 4) transform."""
+        return Grid(self.shape, transform @ self.affine)
+
+
+def resample(
+    volume: Volume, grid: Grid, *, nearest: bool = False, transform: np.ndarray | None = None
+) -> Volume:
+    """The volume's values at the grid's voxels, and zero outside its field of view.
+
+    Trilinear float32, smoothed first where the grid is coarser; `nearest` keeps labels and their type.
+    `transform` (4, 4) takes a position on the grid to the matching position in the volume, in millimetres.
+    """
+    in_volume = grid if transform is None else grid.moved(transform)
+    to_index = np.linalg.inv(volume.affine) @ in_volume.affine
+    stride = np.linalg.norm(to_index[:3, :3], axis=1)  # the grid's step along each of the volume's axes
+    sigmas = np.sqrt(np.maximum(stride**2 - 1, 0)) / FWHM_PER_SIGMA
+    if np.count_nonzero(np.abs(to_index[:3, :3]) > 1e-6) == 3:
+        data = _parallel(volume.data, to_index, grid.shape, None if nearest else sigmas)
+    elif nearest or sigmas.max() < 0.25:
+        data = _oblique(volume.data, to_index, grid.shape, nearest)
+    else:
+        data = _oblique(blur(volume, sigmas * volume.spacing).data, to_index, grid.shape, nearest)
+    return Volume(data, grid.affine, volume.warnings)
+
+
+def linear_matrix(positions: np.ndarray, size: int) -> np.ndarray:
+    """(positions, size) weights that interpolate a line of voxels, whose end values go on beyond it."""
+    distance = np.abs(np.clip(positions, 0, size - 1)[:, None] - np.arange(size))
+    return np.maximum(1 - distance, 0).astype(np.float32)
+
+
+def _parallel(
+    data: np.ndarray, to_index: np.ndarray, shape: tuple[int, ...], sigmas: np.ndarray | None
+) -> np.ndarray:
+    """Where the two grids' axes are parallel, each axis is resampled alone."""
+    if data.flags.f_contiguous and not data.flags.c_contiguous:  # as NIfTI stores it; spares a slow copy
+        return _parallel(data.T, to_index[[2, 1, 0, 3]], shape, None if sigmas is None else sigmas[::-1])
+    targets = np.abs(to_index[:3, :3]).argmax(1)
+    lines = [to_index[axis, to] * np.arange(shape[to]) + to_index[axis, 3] for axis, to in enumerate(targets)]
+    inside = [_inside(line, size) for line, size in zip(lines, data.shape, strict=True)]
+    if sigmas is None:
+        for axis, line in enumerate(lines):
+            data = data.take(np.floor(line + 0.5).astype(int), axis, mode="clip")
+            data[(slice(None),) * axis + (~inside[axis],)] = 0
+    else:
+        matrices = [
+            (linear_matrix(line, size) * seen[:, None]) @ gaussian_matrix(size, sigma)
+            for line, seen, size, sigma in zip(lines, inside, data.shape, sigmas, strict=True)
+        ]
+        data = along_axes(np.asarray(data, np.float32), matrices)
+    return np.ascontiguousarray(data.transpose(np.argsort(targets)))
+
+
+def _oblique(data: np.ndarray, to_index: np.ndarray, shape: tuple[int, ...], nearest: bool) -> np.ndarray:
+    import torch
+
+    from alveus.imaging.fields import lattice, sample
+
+    points = lattice(to_index, shape)
+    values = sample(torch.from_numpy(np.array(data, np.float32)), points, nearest=nearest)
+    for line, size in zip(points, data.shape, strict=True):
+        values *= _inside(line, size)
+    return values.numpy().astype(data.dtype if nearest else np.float32, copy=False)
+
+
+def _inside(positions: Any, size: int) -> Any:
+    return (positions >= -0.5) & (positions <= size - 0.5)
