@@ -62,8 +62,13 @@ def displacement(log_change: Volume) -> np.ndarray:
         2 * np.pi * fft.fftfreq(size, step) for size, step in zip(shape, log_change.spacing, strict=True)
     ]
     waves = np.meshgrid(*(line.astype(np.float32) for line in lines), indexing="ij", sparse=True)
-    potential = fft.fftn(log_change.data) / np.maximum(sum(wave**2 for wave in waves), 1e-12)
-    return np.stack([fft.ifftn(1j * wave * potential).real for wave in waves]).astype(np.float32)
+    divergence = 3 * np.expm1(-log_change.data / 3)  # exact where the change is the same in every direction
+    potential = -fft.fftn(divergence) / np.maximum(sum(wave**2 for wave in waves), 1e-12)
+    field = np.stack([fft.ifftn(1j * wave * potential).real for wave in waves]).astype(np.float32)
+    # A periodic field cannot hold the mean divergence, so that is added as a uniform scaling.
+    for part, index, step in zip(field, np.indices(shape, sparse=True), log_change.spacing, strict=True):
+        part += divergence.mean() / 3 * step * (index - index.mean())
+    return field
 
 
 def simulate_pet(
@@ -107,7 +112,7 @@ def _full_atrophy() -> Volume:
     gm, wm, csf = brain.gm.data, brain.wm.data, brain.csf.data
     change = (
         around(MEDIAL_TEMPORAL) * (0.9 * csf - 0.5 * gm)
-        + around(VENTRICLES) * csf
+        + around(VENTRICLES) * 1.2 * csf
         + around(TEMPOROPARIETAL) * (0.3 * csf - 0.1 * gm)
     )
     # The skull holds the same volume as before, so white matter makes up the balance.
