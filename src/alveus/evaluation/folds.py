@@ -22,7 +22,7 @@ def assign_folds(rows: pd.DataFrame, folds: int, seed: int, by_site: bool = Fals
     elif fixed:
         assigned = _from_column(rows)
     else:
-        assigned = _deal(rows, folds, seed)
+        assigned = deal_folds(rows, folds, seed)
     _require_learnable(rows, assigned)
     return assigned
 
@@ -82,7 +82,7 @@ def some(names: list[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _deal(rows: pd.DataFrame, folds: int, seed: int) -> np.ndarray:
+def deal_folds(rows: pd.DataFrame, folds: int, seed: int) -> np.ndarray:
     if folds < 2:
         raise AlveusError(f"--folds is {folds}. Give 2 or more.")
     counts = _people_per_class(rows)

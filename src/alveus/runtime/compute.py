@@ -9,26 +9,36 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 
-from alveus.runtime.cache import Cache
 from alveus.runtime.errors import AlveusError
 
 if TYPE_CHECKING:
     import torch
+
+    from alveus.runtime.cache import Cache
 
 PRECISIONS = ("auto", "fp32", "bf16")
 
 
 @dataclass(frozen=True)
 class Compute:
-    jobs: int | None = None  # processes; by default one per core
-    device: str = "auto"  # auto, cpu, cuda, cuda:1, ...
+    jobs: int | None = None
+    """How many processes to use; by default one per core."""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:1, ..."""
     precision: str = "auto"
-    cluster: str | None = None  # the address of a Dask scheduler
-    cache: str | Path | None = None  # by default ALVEUS_CACHE, or else the user's cache folder
+    """auto (bf16 where the hardware has it), fp32 or bf16."""
+    cluster: str | None = None
+    """The address of a Dask scheduler whose workers see the same files."""
+    cache: str | Path | None = None
+    """Where prepared scans are kept; by default ALVEUS_CACHE, or else the user's cache folder."""
+    ddp: int = 1
+    """How many devices train each fold together."""
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise AlveusError(f"--jobs is {self.jobs}. Give 1 or more, or leave it out to use every core.")
+        if self.ddp < 1:
+            raise AlveusError(f"--ddp is {self.ddp}. Give 1 or more.")
         if self.precision not in PRECISIONS:
             raise AlveusError(f"--precision is {self.precision!r}. Give one of {', '.join(PRECISIONS)}.")
         # Fixed here, so that workers with another environment or working folder use the same cache.
@@ -37,7 +47,15 @@ class Compute:
 
     @property
     def store(self) -> Cache:
+        from alveus.runtime.cache import Cache
+
         return Cache(Path(str(self.cache)))
+
+    @property
+    def processes(self) -> int:
+        import joblib
+
+        return self.jobs or int(joblib.cpu_count())
 
     def torch_device(self) -> torch.device:
         import torch

@@ -1,29 +1,108 @@
 """The same function over many items: here, in a process per core, or on a Dask cluster."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-import joblib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from alveus.runtime.compute import Compute
-from alveus.runtime.errors import ScanError
+from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
+DIED = "The process that worked on it died twice. It may need more memory than there is: try --jobs 1."
 
 
 def run_jobs(
-    function: Callable[[T], R], items: Sequence[T], description: str, compute: Compute
+    function: Callable[[T], R], items: Sequence[T], description: str, compute: Compute, here: bool = False
 ) -> list[R | ScanError]:
-    """Each item's result, in order, or the ScanError that it raised."""
-    processes = max(1, min(compute.jobs or joblib.cpu_count(), len(items)))
-    calls = (joblib.delayed(_attempt)(function, item) for item in items)
-    return list(track(joblib.Parallel(processes, return_as="generator")(calls), description, len(items)))
+    """Each item's result, in order, or the ScanError that it raised.
+
+    `here` is for work so short that starting other processes would cost more than it saves.
+    """
+    processes = 1 if here or len(items) < 2 else min(compute.processes, len(items))
+    finished: Iterator[tuple[int, R | ScanError]]
+    if compute.cluster and items and not here:
+        finished = _on_cluster(function, dict(enumerate(items)), compute.cluster)
+    elif processes > 1:
+        finished = _in_processes(function, dict(enumerate(items)), processes)
+    else:
+        finished = (_attempt(function, index, item) for index, item in enumerate(items))
+    results = dict(track(finished, description, len(items)))
+    return [results[index] for index in range(len(items))]
 
 
-def _attempt(function: Callable[[T], R], item: T) -> R | ScanError:
+def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | ScanError]:
     try:
-        return function(item)
+        return index, function(item)
     except ScanError as error:
-        return error
+        return index, error.with_traceback(None)  # whose frames would keep the scan in memory
+
+
+def _spread(
+    function: Callable[[T], R], items: dict[int, T], processes: int, **backend: Any
+) -> Iterator[tuple[int, R | ScanError]]:
+    import joblib
+
+    parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, **backend)
+    yield from parallel(joblib.delayed(_attempt)(function, index, item) for index, item in items.items())
+
+
+def _in_processes(
+    function: Callable[[T], R], pending: dict[int, T], processes: int
+) -> Iterator[tuple[int, R | ScanError]]:
+    """When a worker dies, the items that were under way run again one at a time, to find the one to blame."""
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    suspects: list[int] = []
+    while pending:
+        alone = suspects.pop(0) if suspects else None
+        items = dict(pending) if alone is None else {alone: pending[alone]}
+        try:
+            for index, result in _spread(
+                function, items, processes, initializer=_end_with, initargs=(os.getpid(),)
+            ):
+                del pending[index]
+                yield index, result
+        except TerminatedWorkerError:
+            if alone is None:
+                suspects = list(pending)[:processes]
+            else:
+                del pending[alone]
+                yield alone, ScanError(DIED)
+
+
+def _end_with(parent: int) -> None:
+    """Stop this worker once its command is killed, lest it write into a run that has been restarted."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _on_cluster(
+    function: Callable[[T], R], items: dict[int, T], address: str
+) -> Iterator[tuple[int, R | ScanError]]:
+    """Dask itself hands the work of a dead worker to another."""
+    with _connected(address):
+        yield from _spread(function, items, -1, backend="dask", pre_dispatch="all")
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise AlveusError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or leave out --cluster."
+        ) from error
+    with client:
+        yield

@@ -1,10 +1,12 @@
 """Words and progress bars for whoever is waiting, on standard error."""
 
+import multiprocessing
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 LOG_EVERY = 20  # seconds between lines, where there is no terminal to redraw
@@ -16,13 +18,14 @@ def say(text: str) -> None:
 
 def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Yield the items, showing how many are done and the time left."""
-    if sys.stderr.isatty():
-        import rich.console
+    if total == 0:
+        return
+    if sys.stderr.isatty() and multiprocessing.current_process().name == "MainProcess":
         import rich.markup
         import rich.progress
 
-        console = rich.console.Console(stderr=True)
-        yield from rich.progress.track(items, rich.markup.escape(description), total, console=console)
+        description = rich.markup.escape(description)
+        yield from rich.progress.track(items, description, total, console=_console(), transient=True)
         return
     start = last = time.monotonic()
     for done, item in enumerate(items, 1):
@@ -31,3 +34,11 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
             last = now
             left = timedelta(seconds=round((now - start) / done * (total - done)))
             say(f"{description}: {done} of {total}, {left} left")
+
+
+@cache
+def _console() -> Any:
+    """One for all bars, so that they can nest."""
+    import rich.console
+
+    return rich.console.Console(stderr=True)

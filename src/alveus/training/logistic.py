@@ -1,0 +1,66 @@
+"""Ridge logistic regression whose strength is chosen by cross-validation inside the training people."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from alveus.evaluation.folds import deal_folds, row_weights
+
+STRENGTHS = np.logspace(1, -2.5, 8)  # penalties, for features whose variances sum to 1; the strongest first
+INNER_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Logistic:
+    weight: np.ndarray  # (classes, features)
+    bias: np.ndarray  # (classes,)
+    held_out: np.ndarray  # (rows, classes): logits from the inner fold that left each row out
+
+
+def fit_logistic(features: np.ndarray, labels: np.ndarray, rows: pd.DataFrame, seed: int) -> Logistic:
+    """Fit to centred features, (rows, features), with people and classes weighed equally."""
+    span, back = _row_span(features)
+    weights = row_weights(rows)
+    count = min(INNER_FOLDS, int(rows.groupby("label")["subject"].nunique().min()))
+    folds = deal_folds(rows, count, seed)
+    held_out = np.zeros((len(STRENGTHS), len(rows), labels.max() + 1))
+    for fold in np.unique(folds):
+        inside = folds != fold
+        path = _path(span[inside], labels[inside], row_weights(rows[inside]), STRENGTHS)
+        held_out[:, ~inside] = [span[~inside] @ weight.T + bias for weight, bias in path]
+    losses = np.logaddexp.reduce(held_out, axis=2) - held_out[:, np.arange(len(rows)), labels]
+    best = int(np.argmin(losses @ weights))
+    weight, bias = _path(span, labels, weights, STRENGTHS[: best + 1])[-1]
+    if back is not None:
+        weight = (weight @ back.T).astype(features.dtype) @ features
+    return Logistic(weight, bias, held_out[best])
+
+
+def _row_span(features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows in a basis of their own span, where a ridge solution lies: the same fit, in far fewer columns."""
+    if features.shape[1] <= len(features):
+        return features.astype(float), None
+    values, vectors = np.linalg.eigh((features @ features.T).astype(float))
+    kept = values >= values[-1] * 1e-6
+    lengths = np.sqrt(np.maximum(values[kept], 1e-12))
+    return vectors[:, kept] * lengths, vectors[:, kept] / lengths
+
+
+def _path(
+    features: np.ndarray, labels: np.ndarray, weights: np.ndarray, strengths: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """A weight per class and a bias per class at each strength, each fit starting from the last."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    solver, path = LogisticRegression(warm_start=True, max_iter=300), []
+    for strength in strengths:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # only ever a weak tail
+            solver.set_params(C=1 / strength).fit(features, labels, weights)
+        weight, bias = solver.coef_.copy(), solver.intercept_.copy()
+        if len(weight) == 1:  # two classes come as one logit
+            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+        path.append((weight, bias))
+    return path

@@ -1,0 +1,140 @@
+"""The one training loop. Each epoch is reseeded and checkpointed, so a restart ends just as an unbroken run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from alveus.runtime.compute import Compute
+from alveus.runtime.errors import AlveusError
+from alveus.runtime.files import whole
+from alveus.runtime.progress import track
+from alveus.training.recipe import Recipe
+
+History = list[dict[str, float]]  # per epoch: epoch, train_loss, validation_loss, and other scores
+
+
+class Lesson(Protocol):
+    """What a network learns from. It draws random numbers only from the generator it is given, or torch's."""
+
+    def draw(self, random: np.random.Generator) -> np.ndarray:
+        """An epoch's examples, in order, along the first axis."""
+
+    def loss(self, network: nn.Module, examples: np.ndarray, device: torch.device) -> Tensor: ...
+
+    def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
+        """`validation_loss`, and any other scores."""
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """The training of one network."""
+
+    name: str  # shown with its progress
+    seed: tuple[int, ...]  # the run's seed, and the fold
+    folder: Path  # for its checkpoint
+    compute: Compute
+
+    def part(self, name: str) -> "Sitting":
+        """For a method that trains several networks in one fold."""
+        return Sitting(f"{self.name}, {name}", (*self.seed, *name.encode()), self.folder / name, self.compute)
+
+    def reseed(self, *more: int) -> np.random.Generator:
+        """Seed torch, and give a numpy generator, from this sitting and these numbers alone."""
+        random = np.random.default_rng([*self.seed, len(more), *more])
+        torch.manual_seed(random.integers(2**62))
+        return random
+
+
+def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting) -> History:
+    """Train, or go on training, and leave the network on the CPU at its best epoch, ready to predict."""
+    from lightning_fabric import Fabric
+
+    compute, device = sitting.compute, sitting.compute.torch_device()
+    fabric = Fabric(
+        accelerator=device.type,
+        devices=compute.ddp if device.index is None or compute.ddp > 1 else [device.index],
+        strategy="ddp_find_unused_parameters_spawn" if compute.ddp > 1 else "auto",
+        precision="bf16-mixed" if compute.uses_bf16() else "32-true",
+    )
+    path = sitting.folder / "checkpoint.pt"
+    fabric.launch(_train, channels_last(network), lesson, recipe, sitting, path)
+    checkpoint = torch.load(path, "cpu", weights_only=True)
+    network.cpu().eval().load_state_dict(checkpoint["best"])
+    return list(checkpoint["history"])
+
+
+def channels_last(network: nn.Module) -> nn.Module:
+    """Lay out convolution kernels as CPUs and GPUs like them best; their outputs follow."""
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        elif isinstance(module, nn.Conv3d):
+            module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network
+
+
+def batches(examples: np.ndarray, size: int, devices: int = 1) -> list[np.ndarray]:
+    """Batches of about `size`, but never a single example for a device, which batch norm cannot take."""
+    count = min(-(-len(examples) // size), len(examples) // (2 * devices))
+    return np.array_split(examples, max(count, 1))
+
+
+def _train(
+    fabric: Any, network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting, path: Path
+) -> None:
+    network.to(fabric.device)
+    optimiser = recipe.make_optimiser(network.parameters())
+    history: History = []
+    best: dict[str, Tensor] = {}
+    if _is_intact(path):
+        checkpoint = torch.load(path, "cpu", weights_only=True)
+        network.load_state_dict(checkpoint["network"])
+        optimiser.load_state_dict(checkpoint["optimiser"])
+        history, best = checkpoint["history"], checkpoint["best"]
+    running, stepping = fabric.setup(network, optimiser)
+
+    epochs = range(len(history), recipe.epochs)
+    for epoch in track(epochs, sitting.name, len(epochs)) if fabric.is_global_zero else epochs:
+        if history and 0 < recipe.patience < len(history) - recipe.best_epoch(history):
+            break
+        steps = batches(lesson.draw(sitting.reseed(epoch)), recipe.batch, fabric.world_size)
+        sitting.reseed(epoch, fabric.global_rank)  # each device augments differently
+        running.train()
+        total = torch.zeros((), device=fabric.device)
+        for step, examples in enumerate(steps):
+            for group in optimiser.param_groups:
+                group["lr"] = recipe.rate(epoch, (step + 0.5) / len(steps))
+            loss = lesson.loss(running, examples[fabric.global_rank :: fabric.world_size], fabric.device)
+            fabric.backward(loss)
+            stepping.step()
+            stepping.zero_grad()
+            total += loss.detach()
+        if not total.isfinite():
+            raise AlveusError(f"{sitting.name}: the loss is no longer finite. Set a lower learning_rate.")
+
+        with torch.no_grad():
+            scores = lesson.validate(running.eval(), fabric.device)
+        scores = {"epoch": epoch + 1, "train_loss": total.item() / len(steps)} | scores
+        history.append(fabric.broadcast(scores))
+        state = network.state_dict()
+        if recipe.best_epoch(history) == epoch:
+            state = best = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
+        if fabric.is_global_zero:
+            saved = {"network": state, "best": best, "optimiser": optimiser.state_dict(), "history": history}
+            with whole(path) as partial, partial.open("wb") as stream:
+                torch.save(saved, stream)
+    fabric.barrier()
+
+
+def _is_intact(checkpoint: Path) -> bool:
+    """A damaged checkpoint counts as none: training starts over, and ends the same."""
+    try:
+        with ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except (FileNotFoundError, BadZipFile):
+        return False

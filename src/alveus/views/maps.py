@@ -1,0 +1,21 @@
+"""Whole volumes in MNI space."""
+
+from dataclasses import dataclass
+
+from alveus.anatomy.template import mni_grid
+from alveus.imaging.filters import blur
+from alveus.imaging.volume import Volume
+from alveus.views.scans import Scan, View
+
+FWHM_PER_SIGMA = 2.3548
+
+
+@dataclass(frozen=True, kw_only=True)
+class Map(View):
+    content: str = "map"  # as in Prepared.in_mni: by default modulated gray matter, or SUVR
+    spacing: float = 1.5  # mm
+    smoothing: float = 0.0  # full width at half maximum, mm
+
+    def make(self, scan: Scan) -> Volume:
+        volume = scan.prepared.in_mni(self.content, mni_grid(self.spacing))
+        return blur(volume, self.smoothing / FWHM_PER_SIGMA) if self.smoothing else volume

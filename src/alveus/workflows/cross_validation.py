@@ -1,0 +1,168 @@
+"""Folds times methods as jobs, each of which is resumed, or skipped if it is done."""
+
+import threading
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from alveus.evaluation.calibration import fit_temperature
+from alveus.evaluation.decisions import decide
+from alveus.evaluation.folds import hold_out, require_apart, row_weights
+from alveus.methods.classifier import Classifier, pooled, probabilities, row_logits
+from alveus.methods.method import Fit, Method, Task
+from alveus.runtime.cache import Cache, Entry, digest
+from alveus.runtime.errors import AlveusError, ScanError
+from alveus.runtime.jobs import run_jobs
+from alveus.training.loop import History, Sitting
+from alveus.views.scans import Scans
+
+K = TypeVar("K", bound=Hashable)
+VALIDATION_SHARE = 0.25  # of each fold's training people
+_ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads would share torch's random numbers
+
+
+@dataclass(frozen=True)
+class Split:
+    fold: int
+    train: Scans
+    validation: Scans
+    test: Scans
+
+
+@dataclass(frozen=True)
+class Job:
+    method: Method
+    task: Task
+    split: Split
+    sitting: Sitting
+    keep: bool  # whether the fitted weights are saved
+
+    @property
+    def weights(self) -> Path:
+        return self.sitting.folder / "classifier.safetensors"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method's cross-validation."""
+
+    predictions: pd.DataFrame  # the test rows of every fold, with their decisions
+    histories: list[History]
+    seconds: float  # summed over the folds
+
+
+def split_by_person(
+    scans: Scans, folds: np.ndarray, seed: int, share: float = VALIDATION_SHARE
+) -> list[Split]:
+    splits = []
+    for fold in np.unique(folds).tolist():
+        rest, test = scans.where(folds != fold), scans.where(folds == fold)
+        held = hold_out(rest.rows, share, seed + fold)
+        splits.append(Split(fold, rest.where(~held), rest.where(held), test))
+        require_apart(splits[-1].train.rows, splits[-1].validation.rows, test.rows)
+    return splits
+
+
+def plan_jobs(
+    name: str, method: Method, task: Task, splits: Sequence[Split], seed: int, work: Path, keep: bool = False
+) -> list[Job]:
+    """A job's folder is named for all that decides its result, so old work is never taken for new."""
+    jobs = []
+    for split in splits:
+        parts = [
+            part.where(~(part.rows["quality"] < method.minimum_quality))
+            for part in (split.train, split.validation, split.test)
+        ]
+        if any(part.rows["label"].nunique() < len(task.classes) for part in parts[:2]):
+            raise AlveusError(
+                f"{name} takes scans of quality {method.minimum_quality:g} or more, and too few are left "
+                "of some class. Lower it with --set minimum_quality=0."
+            )
+        columns = ["key", "pet_key", "subject", "visit", "label", "age", "sex"]
+        used = [part.rows[columns].to_numpy(object).tolist() for part in parts]
+        folder = work / digest([name, method, task, seed, split.fold, used, keep])
+        sitting = Sitting(f"{name}, fold {split.fold}", (seed, split.fold), folder, split.train.compute)
+        jobs += [Job(method, task, Split(split.fold, *parts), sitting, keep)] if len(parts[2]) else []
+    return jobs
+
+
+def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
+    """Run the jobs of every plan side by side, and gather each plan's outcome."""
+    jobs = [job for plan in plans.values() for job in plan]
+    compute, waiting = jobs[0].sitting.compute, [job for job in jobs if not _is_done(job)]
+    run_jobs(run_job, [job for job in waiting if job.method.quick], "Fitting", compute, here=True)
+    long = [job for job in waiting if not job.method.quick]
+    if long and not compute.cluster and compute.torch_device().type == "cuda":
+        gpus = torch.cuda.device_count() if compute.torch_device().index is None else 1
+        compute = replace(compute, jobs=compute.jobs or gpus)
+        long = (
+            [_on_gpu(job, index % gpus) for index, job in enumerate(long)]
+            if gpus > compute.ddp == 1
+            else long
+        )
+    results = run_jobs(run_job, long, "Training folds", compute, here=compute.ddp > 1)
+    for job, result in zip(long, results, strict=True):
+        if isinstance(result, ScanError):
+            raise AlveusError(f"{job.sitting.name} stopped: {result} The same command resumes.")
+    return {key: _gather(plan) for key, plan in plans.items()}
+
+
+def run_job(job: Job) -> Entry:
+    """The test rows' probabilities, the history and the seconds that it took."""
+    with _ONE_AT_A_TIME:
+        result = Cache(job.sitting.folder).fetch("result", None, lambda: _fit_and_test(job))
+    for checkpoint in job.sitting.folder.rglob("*.pt"):
+        checkpoint.unlink(missing_ok=True)
+    return result
+
+
+def _fit_and_test(job: Job) -> Entry:
+    start, split = time.monotonic(), job.split
+    job.sitting.reseed()
+    fit = job.method.fit(job.task, split.train, split.validation, job.sitting)
+    classifier = Classifier(fit.network.eval(), _temperature(job, fit))
+    if job.keep:
+        classifier.save(job.weights)
+    tested = probabilities([classifier.for_prediction(job.method)], job.method.views(job.task), split.test)
+    if not np.isfinite(tested).all():
+        raise AlveusError(f"{job.sitting.name} gave values that are not finite. Try a lower learning_rate.")
+    return Entry({"probabilities": tested}, {"history": fit.history, "seconds": time.monotonic() - start})
+
+
+def _temperature(job: Job, fit: Fit) -> float:
+    if fit.held_out is None:
+        scans = job.split.validation
+        logits = row_logits([fit.network], job.method.views(job.task), scans)[0]
+    else:
+        scans, logits = job.split.train.joined(job.split.validation), fit.held_out
+    rows = scans.rows
+    labels = job.task.labels(scans)
+    return fit_temperature(pooled(logits, rows), labels, row_weights(rows), rows["subject"].nunique())
+
+
+def _is_done(job: Job) -> bool:
+    return Cache(job.sitting.folder).path("result", None).exists()
+
+
+def _on_gpu(job: Job, index: int) -> Job:
+    compute, split = replace(job.sitting.compute, device=f"cuda:{index}"), job.split
+    parts = [replace(part, compute=compute) for part in (split.train, split.validation, split.test)]
+    return replace(job, split=Split(split.fold, *parts), sitting=replace(job.sitting, compute=compute))
+
+
+def _gather(jobs: Sequence[Job]) -> Outcome:
+    results = [run_job(job) for job in jobs]
+    parts = [
+        decide(
+            job.split.test.rows.assign(fold=job.split.fold), result.arrays["probabilities"], job.task.classes
+        )
+        for job, result in zip(jobs, results, strict=True)
+    ]
+    histories = [result.facts["history"] for result in results if result.facts["history"]]
+    return Outcome(pd.concat(parts).sort_index(), histories, sum(r.facts["seconds"] for r in results))
