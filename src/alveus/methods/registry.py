@@ -77,8 +77,10 @@ def check_methods(methods: Mapping[str, Method], task: Task) -> list[str]:
     return [f"{name}: {note}" for name, method in methods.items() for note in method.check(task)]
 
 
-def describe_methods() -> pd.DataFrame:
+def describe_methods(only: str | None = None) -> pd.DataFrame:
     """A row per method: what it is, what it takes, and its settings under each recipe."""
+    if only:
+        find_method(only)  # which refuses an unknown name
     return pd.DataFrame(
         {
             "method": name,
@@ -88,4 +90,5 @@ def describe_methods() -> pd.DataFrame:
             "paper_settings": settings_of(variant.paper) if variant.paper else {},
         }
         for name, variant in variants()
+        if only in (None, name)
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,21 @@ class Cache:
 
     def path(self, kind: str, key: object) -> Path:
         return self.root / kind / f"{digest(key)}.safetensors"
+
+    def contents(self) -> dict[str, tuple[int, int]]:
+        """For each kind of entry, how many there are and their size in bytes."""
+        sizes = defaultdict(list)
+        for path in self._files():
+            sizes[path.parent.name].append(path.stat().st_size)
+        return {kind: (len(each), sum(each)) for kind, each in sorted(sizes.items())}
+
+    def clear(self) -> None:
+        for path in self._files():
+            path.unlink(missing_ok=True)
+
+    def _files(self) -> list[Path]:
+        """Entries alone, whole or partial: the folder may hold the user's own files too."""
+        return list(self.root.glob(f"*/*{'[0-9a-f]' * 32}.safetensors"))
 
 
 def digest(value: object) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alveus.anatomy.prepare import Prepared, Source, prepare_scan
+from alveus.anatomy.prepare import Source, prepare_scan
+from alveus.anatomy.prepared import Prepared
 from alveus.imaging.read import read_picture
 from alveus.imaging.volume import Volume
 from alveus.runtime.cache import Entry

@@ -9,7 +9,7 @@ from alveus.runtime.errors import AlveusError
 
 @dataclass(frozen=True)
 class TrainOptions:
-    classes: str | list[str] | None = None
+    classes: str | None = None  # from Python, also a list
     """Which classes, the control class first: CN,AD or CN,impaired=MCI+AD. By default all, by severity."""
     folds: int = 5
     """How many folds of cross-validation."""
@@ -19,7 +19,7 @@ class TrainOptions:
     """Decides the folds and every other random draw."""
     recipe: str = "default"
     """default, or paper for the published settings."""
-    set: list[str] | dict[str, Any] | None = None
+    set: list[str] | None = None  # from Python, also a dict
     """KEY=VALUE changes a setting that `alveus methods` lists; METHOD:KEY=VALUE changes it for one method."""
     repeats: int = 1
     """Repeat the cross-validation on other folds, for steadier scores."""

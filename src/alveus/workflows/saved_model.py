@@ -35,6 +35,7 @@ class Card:
     settings: dict[str, Any]
     task: Task
     classes: Classes
+    shapes: list[tuple[int, ...]]  # of its views
     reference: str  # the region that scaled its PET
     mni_grids: list[str]  # those of its training scans that came already in MNI space
     rows_per_visit: float  # the median, in training

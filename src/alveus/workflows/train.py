@@ -151,6 +151,7 @@ def _conclude(
         settings=asdict(method),
         task=study.task,
         classes=study.classes,
+        shapes=[array.shape for array in study.scans.read(method.views(study.task), 0)],
         reference=rows["reference"].iloc[0],
         mni_grids=sorted(set(rows["grid"][rows["space"] == "MNI"])),
         rows_per_visit=float(np.median(rows.groupby("visit").size())),
