@@ -38,10 +38,12 @@ class Sitting:
     seed: tuple[int, ...]  # the run's seed, and the fold
     folder: Path  # for its checkpoint
     compute: Compute
+    shared: Path | None = None  # where its parts are kept, if other sittings use the same ones
 
     def part(self, name: str) -> "Sitting":
         """For a method that trains several networks in one fold."""
-        return Sitting(f"{self.name}, {name}", (*self.seed, *name.encode()), self.folder / name, self.compute)
+        folder = (self.shared or self.folder) / name
+        return Sitting(f"{self.name}, {name}", (*self.seed, *name.encode()), folder, self.compute)
 
     def reseed(self, *more: int) -> np.random.Generator:
         """Seed torch, and give a numpy generator, from this sitting and these numbers alone."""
