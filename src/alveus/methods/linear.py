@@ -22,6 +22,7 @@ from alveus.views.slices import Slices
 class Regression(Method):
     takes: ClassVar = EVERYTHING
     quick: ClassVar = True
+    explainers: ClassVar = ("pattern",)
 
     standardise: bool = False  # give each feature, not just each view, the same variance
 

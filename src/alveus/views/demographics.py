@@ -16,5 +16,9 @@ class Demographics(View):
         male = {"M": 1.0, "F": 0.0}.get(scan.sex, np.nan)
         return Volume(np.array([scan.age, male], np.float32).reshape(2, 1, 1), np.eye(4))
 
+    @property
+    def alignment(self) -> str:
+        return ""
+
     def worth_caching(self, scan: Scan) -> bool:
         return False

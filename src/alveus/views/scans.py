@@ -30,6 +30,11 @@ class View(ABC):
     def make(self, scan: "Scan") -> Volume:
         """Float32 with an affine into MNI space; for a 2D image, (rows, columns, 1) with any affine."""
 
+    @property
+    def alignment(self) -> str:
+        """How its voxels were brought to MNI space: "warped" or "affine"; "" if it is no image of the head."""
+        return "warped" if getattr(self, "content", "map") in ("map", "warped") else "affine"
+
     def worth_caching(self, scan: "Scan") -> bool:
         return not scan.is_picture  # which is decoded as fast as an entry is read
 
