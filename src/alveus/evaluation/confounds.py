@@ -55,7 +55,7 @@ def match(people: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
         anchors, *others = (of_one_sex["matching_age"][of_one_sex["label"] == label] for label in labels)
         if any(other.empty for other in others):
             continue
-        free = [other.to_numpy(copy=True) for other in others]
+        free = [other.to_numpy(float, copy=True) for other in others]
         for anchor, age in anchors.items():
             nearest = [np.abs(candidates - age).argmin() for candidates in free]
             if all(
