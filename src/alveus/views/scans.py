@@ -32,7 +32,7 @@ class View(ABC):
 
     @property
     def alignment(self) -> str:
-        """How its voxels were brought to MNI space: "warped" or "affine"; "" if it is no image of the head."""
+        """How its voxels came to MNI space: "warped" or "affine"; "" if it is no image of the head."""
         return "warped" if getattr(self, "content", "map") in ("map", "warped") else "affine"
 
     def worth_caching(self, scan: "Scan") -> bool:
