@@ -17,3 +17,22 @@ def real_data():
     if "ALVEUS_TEST_DATA" not in os.environ:
         pytest.skip("ALVEUS_TEST_DATA does not name a folder of real scans")
     return Path(os.environ["ALVEUS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def maps_cohort(private_cache, tmp_path_factory):
+    """A table of synthetic gray-matter maps: 8 CN and 8 AD people, four of whom were scanned twice."""
+    from alveus.anatomy.synthetic_cohort import write_synthetic_cohort
+    from alveus.runtime.compute import Compute
+
+    folder = tmp_path_factory.mktemp("maps")
+    return write_synthetic_cohort(
+        folder, 8, spacing=4, modality="GM", classes=["CN", "AD"], compute=Compute(1)
+    )
+
+
+@pytest.fixture(scope="session")
+def maps_run(maps_cohort, tmp_path_factory):
+    import alveus
+
+    return alveus.train(maps_cohort, tmp_path_factory.mktemp("run"), folds=4)

@@ -1,5 +1,6 @@
 """The one training loop. Each epoch is reseeded and checkpointed, so a restart ends just as an unbroken run."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -55,13 +56,19 @@ class Sitting:
 def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting) -> History:
     """Train, or go on training, and leave the network on the CPU at its best epoch, ready to predict."""
     from lightning_fabric import Fabric
+    from lightning_fabric.plugins.environments import LightningEnvironment
+    from lightning_fabric.strategies import DDPStrategy
 
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     compute, device = sitting.compute, sitting.compute.torch_device()
     fabric = Fabric(
         accelerator=device.type,
         devices=compute.ddp if device.index is None or compute.ddp > 1 else [device.index],
-        strategy="ddp_find_unused_parameters_spawn" if compute.ddp > 1 else "auto",
+        strategy=DDPStrategy(start_method="spawn", find_unused_parameters=True)
+        if compute.ddp > 1
+        else "auto",
         precision="bf16-mixed" if compute.uses_bf16() else "32-true",
+        plugins=LightningEnvironment(),  # or, inside a SLURM job, it would take that job's tasks for its own
     )
     path = sitting.folder / "checkpoint.pt"
     fabric.launch(_train, channels_last(network), lesson, recipe, sitting, path)

@@ -1,0 +1,34 @@
+import os
+from functools import partial
+
+import pytest
+
+from alveus.runtime.compute import Compute
+from alveus.runtime.errors import AlveusError, ScanError
+from alveus.runtime.jobs import run_jobs
+from tests.work import die_at_three, die_once_at_three, refuse_three
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_bad_item_fails_alone_and_order_is_kept(jobs):
+    results = run_jobs(refuse_three, range(6), "", Compute(jobs=jobs))
+    assert str(results.pop(3)) == "not three"
+    assert results == [0, 1, 4, 16, 25]
+
+
+def test_a_worker_that_dies_once_loses_nothing(tmp_path):
+    results = run_jobs(partial(die_once_at_three, tmp_path / "died"), range(6), "", Compute(jobs=2))
+    assert results == [0, 1, 4, 9, 16, 25]
+    assert int((tmp_path / "died").read_text()) != os.getpid()
+
+
+def test_an_item_that_always_kills_its_worker_fails_alone():
+    results = run_jobs(die_at_three, range(6), "", Compute(jobs=2))
+    assert isinstance(results.pop(3), ScanError)
+    assert results == [0, 1, 4, 16, 25]
+
+
+@pytest.mark.parametrize("options", [{"jobs": 0}, {"precision": "fp8"}, {"device": "abacus"}])
+def test_impossible_options_are_refused_by_name(options):
+    with pytest.raises(AlveusError, match=f"--{next(iter(options))}"):
+        Compute(**options).torch_device()
