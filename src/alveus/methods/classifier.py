@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from alveus.methods.method import Method, Task
 from alveus.runtime.files import whole
+from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import channels_last
 from alveus.views.scans import Scans, View
 
@@ -51,6 +52,7 @@ class Classifier(nn.Module):
 
 
 @torch.no_grad()
+@reusing_memory()
 def row_logits(networks: Sequence[nn.Module], views: tuple[View, ...], scans: Scans) -> np.ndarray:
     """(networks, rows, classes), always in fp32, so that a prediction does not depend on the hardware."""
     device = scans.compute.torch_device()

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 from zipfile import BadZipFile, ZipFile
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import whole
+from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
 from alveus.training.recipe import Recipe
 
@@ -71,7 +73,9 @@ def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: S
         plugins=LightningEnvironment(),  # or, inside a SLURM job, it would take that job's tasks for its own
     )
     path = sitting.folder / "checkpoint.pt"
-    fabric.launch(_train, channels_last(network), lesson, recipe, sitting, path)
+    fabric.launch(
+        partial(_train, lesson=lesson, recipe=recipe, sitting=sitting, path=path), channels_last(network)
+    )
     checkpoint = torch.load(path, "cpu", weights_only=True)
     network.cpu().eval().load_state_dict(checkpoint["best"])
     return list(checkpoint["history"])
@@ -93,6 +97,7 @@ def batches(examples: np.ndarray, size: int, devices: int = 1) -> list[np.ndarra
     return np.array_split(examples, max(count, 1))
 
 
+@reusing_memory()
 def _train(
     fabric: Any, network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting, path: Path
 ) -> None:
@@ -135,7 +140,7 @@ def _train(
             state = best = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
         if fabric.is_global_zero:
             saved = {"network": state, "best": best, "optimiser": optimiser.state_dict(), "history": history}
-            with whole(path) as partial, partial.open("wb") as stream:
+            with whole(path) as temporary, temporary.open("wb") as stream:
                 torch.save(saved, stream)
     fabric.barrier()
 

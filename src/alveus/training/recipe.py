@@ -27,7 +27,7 @@ class Recipe:
         trainable = [parameter for parameter in parameters if parameter.requires_grad]
         if self.optimiser == "sgd":
             return torch.optim.SGD(
-                trainable, self.learning_rate, self.momentum, weight_decay=self.weight_decay
+                trainable, self.learning_rate, self.momentum, weight_decay=self.weight_decay, fused=True
             )
         kind = torch.optim.AdamW if self.optimiser == "adamw" else torch.optim.Adam
         return kind(trainable, self.learning_rate, weight_decay=self.weight_decay, fused=True)
