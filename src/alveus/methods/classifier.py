@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from alveus.methods.method import Method, Task
+from alveus.methods.method import Fit, Method, Task
 from alveus.runtime.files import whole
 from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import channels_last
@@ -63,6 +63,18 @@ def row_logits(networks: Sequence[nn.Module], views: tuple[View, ...], scans: Sc
         inputs = [torch.from_numpy(np.stack(arrays)).to(device).float() for arrays in zip(*each, strict=True)]
         logits.append(torch.stack([network(*inputs).cpu() for network in networks]))
     return torch.cat(logits, dim=1).double().numpy()
+
+
+def fitted_logits(method: Method, task: Task, fit: Fit, scans: Scans) -> np.ndarray:
+    """(rows, classes), before calibration, by the quickest way that the fit offers."""
+    if fit.shortcut:
+        return fit.shortcut(scans)
+    return row_logits([Classifier(fit.network).for_prediction(method)], method.views(task), scans)[0]
+
+
+def held_out_logits(method: Method, task: Task, fit: Fit, validation: Scans) -> np.ndarray:
+    """Logits from fits that had not seen the person: of the validation rows, after any of the training rows."""
+    return fitted_logits(method, task, fit, validation) if fit.held_out is None else fit.held_out
 
 
 def pooled(logits: np.ndarray, rows: pd.DataFrame) -> np.ndarray:

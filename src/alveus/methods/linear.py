@@ -1,5 +1,6 @@
 """`linear`: ridge logistic regression on voxels. `age-sex`: the same on age and sex alone."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -26,30 +27,17 @@ class Regression(Method):
 
     standardise: bool = False  # give each feature, not just each view, the same variance
 
+    @abstractmethod
     def mask(self, task: Task) -> np.ndarray:
         """Which values of a view are features."""
-        raise NotImplementedError
 
     def build(self, task: Task) -> VoxelLinear:
         return VoxelLinear([self.mask(task).shape for _ in self.views(task)], len(task.classes))
 
     def fit(self, task: Task, train: Scans, validation: Scans, sitting: Sitting) -> Fit:
-        """Validation people are trained on too: the strength has inner folds of its own."""
-        scans, mask = train.joined(validation), self.mask(task)
-        _, first, visit_of = np.unique(scans.rows["visit"], return_index=True, return_inverse=True)
-        features = visit_means(scans, self.views(task), mask, visit_of)  # (visits, views, features)
-        mean, scale = centre_and_scale(features, self.standardise)
-        flat = features.reshape(len(first), -1)
-        fitted = fit_logistic(flat, task.labels(scans)[first], scans.rows.iloc[first], sitting.seed[0])
-
-        network = self.build(task)
-        weights = fitted.weight.reshape(-1, *mean.shape) / scale
-        state = network.state_dict()
-        state["bias"][:] = torch.tensor(fitted.bias)
-        for view in range(len(mean)):
-            state[f"parts.{view}.weight"].numpy()[:, mask] = weights[:, view]
-            state[f"parts.{view}.mean"].numpy()[mask] = mean[view]
-        return Fit(network, held_out=fitted.held_out[visit_of])
+        return regress(
+            task, train.joined(validation), self.views(task), self.mask(task), self.standardise, sitting
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +69,26 @@ class AgeSex(Regression):
         return np.ones((2, 1, 1), bool)
 
 
+def regress(
+    task: Task, scans: Scans, views: tuple[View, ...], mask: np.ndarray, standardise: bool, sitting: Sitting
+) -> Fit:
+    """Fit a VoxelLinear. `scans` can include the validation people: the strength has inner folds of its own."""
+    _, first, visit_of = np.unique(scans.rows["visit"], return_index=True, return_inverse=True)
+    features = visit_means(scans, views, mask, visit_of)  # (visits, views, features)
+    mean, scale = centre_and_scale(features, standardise)
+    flat = features.reshape(len(first), -1)
+    fitted = fit_logistic(flat, task.labels(scans)[first], scans.rows.iloc[first], sitting.seed[0])
+
+    network = VoxelLinear([mask.shape] * len(views), len(task.classes))
+    weights = fitted.weight.reshape(-1, *mean.shape) / scale
+    state = network.state_dict()
+    state["bias"][:] = torch.tensor(fitted.bias)
+    for view in range(len(views)):
+        state[f"parts.{view}.weight"].numpy()[:, mask] = weights[:, view]
+        state[f"parts.{view}.mean"].numpy()[mask] = mean[view]
+    return Fit(network, held_out=fitted.held_out[visit_of])
+
+
 def visit_means(scans: Scans, views: tuple[View, ...], mask: np.ndarray, visit_of: np.ndarray) -> np.ndarray:
     """A visit's logit is the mean of its rows', which for a linear model is the logit of their mean."""
     counts = np.bincount(visit_of).astype(np.float32)
@@ -106,5 +114,13 @@ def centre_and_scale(features: np.ndarray, each: bool) -> tuple[np.ndarray, np.n
 
 METHODS = {
     "linear": Variant("Ridge logistic regression on gray-matter, PET or image voxels", Linear()),
+    "linear-fine": Variant(
+        "The same on finer, unsmoothed voxels of equal variance",
+        Linear(spacing=3, smoothing=0, pixels=96, standardise=True),
+    ),
+    "linear-smooth": Variant(
+        "The same on coarse, heavily smoothed voxels of equal variance",
+        Linear(spacing=8, smoothing=12, pixels=16, standardise=True),
+    ),
     "age-sex": Variant("Logistic regression on age and sex: what the images must beat", AgeSex()),
 }

@@ -13,6 +13,12 @@ from alveus.runtime.errors import AlveusError
 
 FILES = (  # in this package; each has a dict METHODS from names to variants
     "linear",
+    "resizer_swin",
+    "irbwsa_vit",
+    "dual_3dm3",
+    "comparators",
+    "features",
+    "ensemble",
 )
 RECIPES = ("default", "paper")
 

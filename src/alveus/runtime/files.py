@@ -55,13 +55,14 @@ def read_json(path: Path) -> Any:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a TSV in which users' text stays text."""
+    """Write a TSV, or a CSV if that is its extension, in which users' text stays text."""
 
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
     safe = table.map(as_text).rename(columns=as_text)
-    write_text(path, safe.to_csv(sep="\t", index=False, float_format="%.6g", lineterminator="\n"))
+    separator = "," if path.suffix.lower() == ".csv" else "\t"
+    write_text(path, safe.to_csv(sep=separator, index=False, float_format="%.6g", lineterminator="\n"))
 
 
 def output_names(paths: Iterable[str | os.PathLike[str]]) -> list[str]:

@@ -14,7 +14,7 @@ import torch
 from alveus.evaluation.calibration import fit_temperature
 from alveus.evaluation.decisions import decide
 from alveus.evaluation.folds import hold_out, require_apart, row_weights
-from alveus.methods.classifier import Classifier, pooled, probabilities, row_logits
+from alveus.methods.classifier import Classifier, fitted_logits, held_out_logits, pooled
 from alveus.methods.method import Fit, Method, Task
 from alveus.runtime.cache import Cache, Entry, digest
 from alveus.runtime.errors import AlveusError, ScanError
@@ -129,18 +129,16 @@ def _fit_and_test(job: Job) -> Entry:
     classifier = Classifier(fit.network.eval(), _temperature(job, fit))
     if job.keep:
         classifier.save(job.weights)
-    tested = probabilities([classifier.for_prediction(job.method)], job.method.views(job.task), split.test)
+    logits = pooled(fitted_logits(job.method, job.task, fit, split.test), split.test.rows)
+    tested = (torch.tensor(logits).double() / classifier.temperature).softmax(dim=1).numpy()
     if not np.isfinite(tested).all():
         raise AlveusError(f"{job.sitting.name} gave values that are not finite. Try a lower learning_rate.")
     return Entry({"probabilities": tested}, {"history": fit.history, "seconds": time.monotonic() - start})
 
 
 def _temperature(job: Job, fit: Fit) -> float:
-    if fit.held_out is None:
-        scans = job.split.validation
-        logits = row_logits([fit.network], job.method.views(job.task), scans)[0]
-    else:
-        scans, logits = job.split.train.joined(job.split.validation), fit.held_out
+    logits = held_out_logits(job.method, job.task, fit, job.split.validation)
+    scans = job.split.train.joined(job.split.validation).where(np.arange(-len(logits), 0))
     rows = scans.rows
     labels = job.task.labels(scans)
     return fit_temperature(pooled(logits, rows), labels, row_weights(rows), rows["subject"].nunique())
