@@ -3,7 +3,37 @@
 # Each network takes three steps or more on ten scans, and nothing is downloaded.
 EVERY = {"epochs": 1, "batch": 3, "pretrained": "none", "minimum_quality": 0}
 TINY = {
+    "Dual": {
+        "size": 32,
+        "slices": 2,
+        "step": 20,
+        "encoder": "test_resnet",
+        "width": 4,
+        "attention_stride": 1,
+        "epoch_slices": 9,
+    },
+    "SupportVectors": {"spacing": 8},
+    "NaiveBayes": {"spacing": 8},
+    "RandomForest": {"spacing": 8, "trees": 10},
     "Linear": {"spacing": 8},
+    "ResizerSwinMethod": {
+        "count": 2,
+        "pixels": (20, 18),
+        "size": 16,
+        "width": 32,
+        "depths": (1, 1),
+        "slices": 1,
+    },
+    "IRBwSAViT": {
+        "count": 2,
+        "pixels": 16,
+        "size": 16,
+        "depth": 1,
+        "slices": 1,
+        "eagles": 3,
+        "rounds": 1,
+        "iterations": 5,
+    },
 }
 # Parameters that the method's page documents as inert, as a pattern of their names.
 INERT = {}

@@ -1,6 +1,7 @@
 """What a method is: which views it wants, which network, and how that is fitted."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
@@ -37,7 +38,10 @@ class Fit:
     history: History = field(default_factory=list)
     # Logits for the training rows and then the validation rows, each from a fit that had not seen that
     # person. A method that has them gives them, as they calibrate better than the validation rows alone.
+    # It may also give just the validation rows', if it has a quicker way to them than the whole network.
     held_out: np.ndarray | None = None
+    # The network's logits for any rows, by a quicker way, such as from features that are already known.
+    shortcut: Callable[[Scans], np.ndarray] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """A 2D network applied to every slice of a stack."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +22,10 @@ class Slicewise(nn.Module):
 
     def forward(self, *stacks: Tensor) -> Tensor:
         return self.each_slice(*stacks).mean(dim=1)
+
+    def cam_layers(self) -> Any:
+        """The maps that Grad-CAM reads are the network's own."""
+        return self.network.cam_layers()  # type: ignore[operator]
 
     def each_slice(self, *stacks: Tensor) -> Tensor:
         """(batch, slices, outputs). With gradients on, `network` is called once, so hooks see every slice."""

@@ -95,3 +95,17 @@ class Classification:
             "validation_accuracy": float(np.average(pooled.argmax(1).numpy() == labels, weights=weights)),
             "validation_auc": float(auc(labels[once], pooled[once].double().softmax(1).numpy())),
         }
+
+
+class Balanced(Classification):
+    """Rarer classes are drawn again, to be augmented differently, until each has as many as the commonest."""
+
+    def draw(self, random: np.random.Generator) -> np.ndarray:
+        examples = super().draw(random)
+        labels = self.train.labels[examples["row"]]
+        classes = [
+            np.resize(examples[labels == label], np.bincount(labels).max()) for label in np.unique(labels)
+        ]
+        for drawn in classes:
+            drawn["weight"] /= drawn["weight"].mean()
+        return random.permutation(np.concatenate(classes))

@@ -2,17 +2,19 @@
 
 import threading
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image
+from pydantic import Field
 
 from alveus.imaging.resample import Grid
 from alveus.imaging.volume import Volume
 from alveus.views.scans import Scan, View
 
 Plane = Literal["axial", "coronal", "sagittal"]
+Side = Annotated[int, Field(ge=16, le=1024)]  # of a slice, in pixels
 
 THUMBNAIL_PIXELS = 128 * 128
 CENTRE = np.array([0.0, -18.0, 18.0])  # of MNI's 181 x 217 x 181 mm box
