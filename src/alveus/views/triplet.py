@@ -1,0 +1,50 @@
+"""Slices after the three preparation steps of Dual-3DM3-AD: denoising, skull stripping and stereo views."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from alveus.imaging.volume import Volume
+from alveus.views.scans import Scan
+from alveus.views.slices import Slices
+
+Eye = Literal["left", "middle", "right"]
+EYES: tuple[Eye, ...] = ("left", "middle", "right")
+
+# As shares of a slice's side: 4 and 8 pixels of the paper's 192.
+DISK_RADIUS = 4 / 192
+BASELINE = 8 / 192
+
+
+@dataclass(frozen=True, kw_only=True)
+class TripletSlices(Slices):
+    """Values keep their prepared scale, on which white matter, or a PET's reference region, is about 1."""
+
+    denoise: bool = False
+    strip: bool = False  # by morphology, for the content "head"
+    eye: Eye = "middle"
+
+    def make(self, scan: Scan) -> Volume:
+        if self.eye == "middle":
+            stack, step = scan.prepared.in_mni(self.content, self.grid()), self._cleaned
+        else:
+            stack, step = scan.view(replace(self, eye="middle")), self._from_the_side
+        done = [step(picture) for picture in np.moveaxis(stack.data, 2, 0).copy()]
+        return stack.holding(np.stack(done, axis=2, dtype=np.float32))
+
+    def _cleaned(self, picture: np.ndarray) -> np.ndarray:
+        if self.denoise:
+            from alveus.imaging.quaternion_means import estimate_noise, quaternion_means
+
+            picture = quaternion_means(picture[None], estimate_noise(picture))[0]
+        if self.strip:
+            from alveus.imaging.morphology import morphological_mask
+
+            picture = picture * morphological_mask(picture, DISK_RADIUS * min(self.size))
+        return picture
+
+    def _from_the_side(self, picture: np.ndarray) -> np.ndarray:
+        from alveus.imaging.block_depth import stereo_views
+
+        return np.asarray(stereo_views(picture, BASELINE * self.size[1])[EYES.index(self.eye)])
