@@ -27,6 +27,7 @@ from alveus.networks.dual_3dm3 import (
 from alveus.networks.mixed_transformer import MixedTransformerUNet
 from alveus.networks.slicewise import pictures
 from alveus.runtime.errors import AlveusError
+from alveus.runtime.memory import reusing_memory
 from alveus.training.classification import Classification, Labelled
 from alveus.training.loop import Sitting, channels_last, train_network
 from alveus.training.recipe import Recipe
@@ -154,6 +155,7 @@ class Dual(Method):
         train_network(masking.segmenter, lesson, self.segmenter.recipe, sitting.part("segmenter"))
 
     @torch.no_grad()
+    @reusing_memory()
     def lesson(
         self, classifier: SliceClassifier, task: Task, train: Scans, validation: Scans, folder: Path
     ) -> Classification:

@@ -38,8 +38,8 @@ PAPER = Paper(
         unit="person",
         folds=10,
         validation=0.1,
-        note="The paper gives 90:10 with 10 folds, and elsewhere 90/10/15. It names no unit, but has one pair "
-        "of scans for each person.",
+        note="The paper gives 90:10 with 10 folds, and elsewhere 90/10/15. It names no unit, but has one "
+        "pair of scans for each person.",
     ),
     experiments=tuple(experiment for task in TASKS for experiment in _experiments(task)),
     notes=(
