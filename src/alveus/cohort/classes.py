@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from alveus.runtime.errors import AlveusError
 
@@ -83,14 +84,19 @@ def by_severity(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=place)
 
 
+@lru_cache(maxsize=1024)
 def meaning(label: str) -> str:
     """What all spellings of one label have in common: "NC", "cn " and "Control" give the same."""
     rank = SEVERITY.get(_plain(label))
     return _folded(label) if rank is None else KNOWN[rank].split()[0]
 
 
+def is_known(label: str) -> bool:
+    return _plain(label) in SEVERITY
+
+
 def _all_classes(found: list[str]) -> Classes:
-    """One class per meaning. Finer groups fold into theirs where any of ADNI's broader labels is there too."""
+    """One class per meaning. ADNI's finer groups fold into their broader one where that occurs too."""
     groups: dict[str, list[str]] = {}
     meanings = {meaning(label) for label in found}
     for label in sorted(found, key=lambda label: meaning(label) in BROADER):

@@ -1,6 +1,7 @@
 """The one table of who was scanned, which every layout yields."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
@@ -31,3 +32,7 @@ class Cohort:
     table: pd.DataFrame  # COLUMNS; a row per scan, in the user's order
     skipped: pd.DataFrame  # path, reason
     notes: list[str] = field(default_factory=list)  # what was assumed, and what did not match
+    layout: str = "table"
+    rows_without_scan: list[str] = field(default_factory=list)  # people or files that a table names in vain
+    scans_without_row: list[str] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)  # those that were read

@@ -1,4 +1,4 @@
-"""DICOM. dcm2niix converts the chosen series; its messages and header, which may name a patient, stay here."""
+"""DICOM. dcm2niix converts one series; its messages and header, which may name a patient, stay here."""
 
 import re
 import shutil

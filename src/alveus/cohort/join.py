@@ -1,0 +1,214 @@
+"""Each scan takes what the tables say about its file, its visit and its person."""
+
+import re
+from dataclasses import dataclass, field, replace
+from math import isnan
+
+from alveus.cohort.classes import BROADER, meaning
+from alveus.cohort.dates import session_key
+from alveus.cohort.identifiers import find_ids, match_ids
+from alveus.cohort.rows import DAYS_PER_YEAR, SAME_VISIT_DAYS, Findings, Row, by_subject, counted, some
+from alveus.imaging.formats import split_name
+from alveus.runtime.errors import AlveusError
+
+OF_A_PERSON = ("sex", "site", "fold", "entry", "born")
+OF_A_FILE = ("session", "day", "age", "slice", "part", "modality", "space", "pet", "pet_file", *OF_A_PERSON)
+
+
+@dataclass
+class Records:
+    """The lines of one table, or of several that make one, such as BIDS's sessions files."""
+
+    rows: list[Row]
+    decides_labels: bool  # if not, it gives only dates and demographics
+
+
+@dataclass
+class Joined:
+    histories: dict[str, list[Row]] = field(default_factory=dict)  # all lines about each scanned person
+    own: dict[Row, list[Row]] = field(default_factory=dict)  # the lines that name a scan's very file
+
+
+def join(scans: list[Row], tables: list[Records], findings: Findings) -> dict[str, list[Row]]:
+    """Fill in the scans, and return each person's lines. Of tables that disagree, the earlier one wins."""
+    joined = Joined()
+    for table in tables:
+        _assign(table, scans, joined, findings)
+    for history in joined.histories.values():
+        history += _dated_copies(history)
+    lines = [row for history in joined.histories.values() for row in history]
+    by_entry = not any(row.label for table in tables for row in table.rows) and any(
+        row.entry for row in lines
+    )
+    if by_entry:
+        findings.note(
+            "Labels are the diagnosis at entry, which later scans may have outgrown. "
+            "A table of visits, such as ADNI's DXSUM, gives each scan its own."
+        )
+    sessions = {session_key(row.session) for row in lines if row.session}
+    _sessions_from_paths(scans, sessions)
+    sessions_agree = any(session_key(scan.session) in sessions for scan in scans)
+
+    unplaced = []
+    for scan in scans:
+        own, history = joined.own.get(scan, []), joined.histories.get(scan.subject, [])
+        scan.unlisted = not own and not history
+        _take(
+            scan, own, [row for row in history if not row.path or row.subject != scan.subject], sessions_agree
+        )
+        if by_entry:
+            scan.label = scan.entry or scan.label
+        elif scan.label == "MCI" and BROADER.get(meaning(scan.entry)) == "MCI":
+            scan.label = scan.entry  # ADNI tells early from late MCI at entry alone
+        if not scan.label and not scan.unfit and not own and any(row.label for row in history):
+            unplaced.append(scan.path)
+    if unplaced:
+        findings.note(
+            f"No label for {counted(len(unplaced), 'scan')} whose person has one, as no labelled visit has "
+            f"the same name or lies within {SAME_VISIT_DAYS} days: {some(unplaced)}."
+        )
+    return joined.histories
+
+
+def _assign(table: Records, scans: list[Row], joined: Joined, findings: Findings) -> None:
+    """Hand each line to its file and to its person."""
+    files = _files_named(table.rows, scans)
+    for row, scan in files:
+        joined.own.setdefault(scan, []).append(row)
+        if row.subject and (row.path or not scan.subject):
+            scan.subject = row.subject
+    people = by_subject(table.rows)
+    matches = match_ids(people, by_subject(scans))
+    claimed = {scan for _, scan in files} | {scan for scan in scans if scan.subject in joined.histories}
+    matched = set(matches.values())
+    strays = [
+        scan for scan in scans if scan not in claimed and scan.subject not in matched and not scan.named
+    ]
+    if not any(row.path for row in table.rows):
+        for scan, name in find_ids(people, strays).items():
+            scan.subject = matches.setdefault(name, name)
+    for name, subject in matches.items():
+        joined.histories.setdefault(subject, []).extend(people[name])
+    if not table.decides_labels:
+        return
+    if loose := [f"{name} as {subject}" for name, subject in sorted(matches.items()) if name != subject]:
+        findings.note(f"{counted(len(loose), 'ID')} matched in another spelling: {some(loose, 2)}.")
+    used = {row for row, _ in files}
+    for row in table.rows:
+        if row not in used and (row.path or row.subject not in matches):
+            findings.rows_without_scan.append(row.path or row.subject or row.image or row.origin)
+        elif row not in used and row.image and files:
+            findings.rows_without_scan.append(f"{row.subject}, image {row.image}")
+
+
+def _files_named(rows: list[Row], scans: list[Row]) -> list[tuple[Row, Row]]:
+    """Lines and the scans that they name: by as much of the path's end as tells files apart, or by number."""
+    if not any(row.path or row.image for row in rows):
+        return []
+    by_name: dict[str, list[Row]] = {}
+    for scan in scans:
+        for name in {scan.file, scan.image, *_endings(scan.file)} - {""}:
+            by_name.setdefault(name, []).append(scan)
+    pairs = []
+    for row in rows:
+        names = [row.file, *_endings(row.path)] if row.path else [row.image, *_endings(row.image)]
+        found = next((by_name[name] for name in names if name in by_name), [])
+        if len(found) == 1 or not row.path:
+            pairs += [(row, scan) for scan in found]
+    if any(row.path for row in rows):  # a name that several lines share singles out no file
+        exact = {scan for row, scan in pairs if row.file == scan.file}
+        claims: dict[Row, set[str]] = {}
+        for row, scan in pairs:
+            claims.setdefault(scan, set()).add(row.path)
+        pairs = [(r, s) for r, s in pairs if r.file == s.file or (s not in exact and len(claims[s]) == 1)]
+    return pairs
+
+
+def _endings(path: str) -> list[str]:
+    """The last four parts of a path, then three, two and one; each without case or extension."""
+    parts = split_name(path)[0].casefold().replace("\\", "/").rstrip("/").split("/")
+    return ["/" + "/".join(parts[-count:]) for count in range(min(4, len(parts)), 0, -1)] if path else []
+
+
+def _dated_copies(history: list[Row]) -> list[Row]:
+    """AIBL's diagnoses have only a visit's name; they are repeated for each date that other lines give it."""
+    undated = [row for row in history if row.label and row.session and not row.dated]
+    days = {(session_key(row.session), row.day) for row in history if row.dated} if undated else set()
+    return [
+        replace(row, day=day)
+        for row in undated
+        for key, day in sorted(days)
+        if key == session_key(row.session)
+    ]
+
+
+def _sessions_from_paths(scans: list[Row], sessions: set[str]) -> None:
+    for scan in scans:
+        if sessions and not scan.session and not scan.named:
+            words = [*scan.path.split("/")[:-1], *re.findall(r"[^\W_]+", split_name(scan.path)[0])]
+            found = [word for word in words if word[:1].isalpha() and session_key(word) in sessions]
+            found = [word for word in found if word.casefold() != "t1" and word != scan.subject]
+            if len({session_key(word) for word in found}) == 1:
+                scan.session = found[0]
+
+
+def _take(scan: Row, own: list[Row], history: list[Row], sessions_agree: bool) -> None:
+    for row in own:
+        if row.path and row.dated:
+            scan.day = row.day
+        if row.path and row.modality:
+            scan.modality, scan.unfit = row.modality, ""
+        scan.fill(row, OF_A_FILE if row.path else ("session", "day", "age"))
+    visits = _visits_of(scan, history, sessions_agree)
+    timeless = [
+        row for row in history if not row.session and not row.dated and not (row.image and scan.image)
+    ]
+    # What a person is called in general yields to what was found at each visit.
+    followed = any(row.label for row in history if row.session or row.dated)
+    sources = [row for row in own if row.label] or [
+        row for row in visits + timeless * (not followed) if row.label
+    ]
+    if sources:
+        _require_one_label(scan, sources)
+        scan.label = sources[0].label
+        if scan.dated:
+            scan.fill(sources[0], ["session"])
+    for row in own + visits + history:
+        scan.fill(row, OF_A_PERSON)
+    if isnan(scan.age) and 0 < (lived := scan.days_from(Row(day=scan.born))) < 120 * DAYS_PER_YEAR:
+        scan.age = round(lived / DAYS_PER_YEAR, 1)
+    for row in visits + timeless:
+        scan.fill(row, ["age"])
+
+
+def _visits_of(scan: Row, history: list[Row], sessions_agree: bool) -> list[Row]:
+    """The lines about the scan's visit, the nearest first."""
+    key = session_key(scan.session) if scan.session and sessions_agree else None
+    named = [row for row in history if row.session and session_key(row.session) == key]
+    for row in named:
+        scan.fill(row, ["day"])
+    distances = {row: abs(days) for row in history if not isnan(days := scan.days_from(row))}
+    near = [row for row, days in distances.items() if days <= SAME_VISIT_DAYS]
+    if named:  # a visit that is named but unlabelled does not borrow the label of the one before
+        near = [row for row in near if not row.session or row in named]
+    found = sorted(near, key=distances.__getitem__) + [row for row in named if row not in distances]
+    # Nothing places the scan among these visits. That is no matter if they all agree.
+    unplaced = [row for row in history if row not in distances and (row.dated or row.session)]
+    unplaced = [row for row in unplaced if not (key and row.session) and not scan.named * scan.dated]
+    agreed = len({meaning(row.label) for row in history if row.label and (row.dated or row.session)}) <= 1
+    return found + (
+        [replace(row, session="") if len(unplaced) > 1 else row for row in unplaced] if agreed else []
+    )
+
+
+def _require_one_label(scan: Row, sources: list[Row]) -> None:
+    first = sources[0]
+    for row in sources[1:]:
+        same_table = row.origin.rpartition(",")[0] == first.origin.rpartition(",")[0]
+        same_visit = row.session == first.session and not row.dated and not first.dated
+        if same_table and same_visit and meaning(row.label) != meaning(first.label):
+            raise AlveusError(
+                f"{first.origin}, and line {row.origin.split()[-1]}, label {first.subject or scan.path} as "
+                f"{first.label} and as {row.label}. Correct one, or add a session or date column to tell the "
+                "visits apart."
+            )

@@ -1,0 +1,71 @@
+"""[train|test/]<class>/[<person>/]<file>, and any other folder that follows no study's convention."""
+
+import re
+from collections import Counter
+
+from alveus.cohort.cells import MODALITIES, PARTS, one_spelling
+from alveus.cohort.classes import is_known, meaning
+from alveus.cohort.headings import plain
+from alveus.cohort.rows import Row
+
+MOST_CLASSES = 20
+MOST_VOLUMES_OF_A_PERSON = 12  # on average
+NOT_NAMES = {*MODALITIES, *PARTS, "images", "scans", "data", "nifti", "nii", "dicom", "dcm", "raw"}
+NUMBERED_CLASS = re.compile(r"(class|label|group|cdr)?[-_ ]?\d(\.5)?", re.IGNORECASE)
+
+
+def label_by_folder(scans: list[Row], guess: bool) -> None:
+    """Take parts and labels from the folders' names; if `guess`, also unknown labels, and people."""
+    folders = {scan: _folders(scan) for scan in scans}
+    for scan in scans:
+        scan.part = next((PARTS[name] for name in map(plain, scan.path.split("/")[:-1]) if name in PARTS), "")
+    levels = [
+        {scan: names[depth] for scan, names in folders.items() if len(names) > depth}
+        for depth in range(max(map(len, folders.values()), default=0))
+    ]
+    classes = next((level for level in levels if _has_known_classes(level)), None)
+    varied = [level for level in levels if len(set(level.values())) > 1]
+    if classes is None and guess and varied and _could_be_classes(varied[0]):
+        classes = varied[0]
+    if classes is not None:
+        for scan, label in zip(classes, one_spelling(list(classes.values())), strict=True):
+            scan.label = label
+        varied = [level for level in levels[levels.index(classes) + 1 :] if len(set(level.values())) > 1]
+    if guess and varied:
+        _name_people({scan: name for scan, name in varied[0].items() if not scan.subject})
+
+
+def _folders(scan: Row) -> list[str]:
+    """The names that could be a class's or a person's. A DICOM series is itself a folder."""
+    *names, last = scan.path.split("/")
+    return [name for name in names + [last] * scan.is_folder if name != "." and plain(name) not in NOT_NAMES]
+
+
+def _has_known_classes(level: dict[Row, str]) -> bool:
+    names = set(level.values())
+    known = set(filter(is_known, names))
+    wrapper = len(names) == 1 and any(meaning(name) == "yes" for name in known)  # such as "patients"
+    return 2 * len(known) >= len(names) and not wrapper
+
+
+def _could_be_classes(level: dict[Row, str]) -> bool:
+    """Few folders with several scans each, whose names are words or single digits, and so no one's ID."""
+    names = set(level.values())
+    numbered = len(names) <= 4 and all(NUMBERED_CLASS.fullmatch(name) for name in names)
+    worded = not any(character.isdigit() for name in names for character in name)
+    file_names = Counter(scan.path.rpartition("/")[2] for scan in level)
+    alike = len(names) > 4 and len(file_names) <= len(level) / len(names)  # each holds a t1.nii and a pet.nii
+    return (numbered or worded) and not alike and len(names) <= min(MOST_CLASSES, len(level) / 2)
+
+
+def _name_people(level: dict[Row, str]) -> None:
+    people = {(scan.label, name) for scan, name in level.items()}
+    volumes = sum(scan.modality != "image" and not scan.unfit for scan in level)
+    worded_pictures = not volumes and not any(re.search(r"\d", name) for _, name in people)  # axial, coronal
+    if volumes > MOST_VOLUMES_OF_A_PERSON * len(people) or worded_pictures:
+        return
+    # A few names in two classes are people whose diagnosis changed. If most are, each class counts from one.
+    classes_of = Counter(name for _, name in people)
+    restarts = 2 * sum(count > 1 for count in classes_of.values()) > len(classes_of)
+    for scan, name in level.items():
+        scan.subject = f"{scan.label}/{name}" if restarts else name
