@@ -14,7 +14,6 @@ CONFOUNDS = ("age", "sex", "site", "quality")
 CALIPER_YEARS = 2.0
 FEWEST_PER_CLASS = 5  # people; a subgroup with fewer gets no score
 MOST_SITES = 12  # the largest, among the subgroups
-DRAWS = 1000
 
 
 def confound_scores(rows: pd.DataFrame, classes: Sequence[str], seed: int = 0) -> dict[str, Any]:
@@ -117,5 +116,7 @@ def _out_of_fold(visits: pd.DataFrame, features: np.ndarray, classes: Sequence[s
 
 
 def _brief_score(first: pd.DataFrame, classes: Sequence[str], seed: int) -> dict[str, Any]:
-    values = resample(first, classes, seed, DRAWS)
+    values = resample(
+        first, classes, seed, draws=1000 if len(first) < 2000 else 200
+    )  # then intervals are slim
     return {name: interval(values[name]) for name in ("auc", "balanced_accuracy")}

@@ -14,10 +14,12 @@ from alveus.methods.linear import AgeSex
 from alveus.reports.run_page import MethodResult, RunPage, write_run_page
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
+from alveus.runtime.files import write_table
 from alveus.runtime.progress import say
 from alveus.workflows.applying import admit, decisions, doubts
+from alveus.workflows.likeness import identity_views
 from alveus.workflows.options import split_options
-from alveus.workflows.people import find_people, identity_views
+from alveus.workflows.people import find_people
 from alveus.workflows.run_folder import (
     Scored,
     method_folder,
@@ -26,6 +28,7 @@ from alveus.workflows.run_folder import (
     require_not_a_run,
     write_scores,
 )
+from alveus.workflows.seen_people import find_seen
 from alveus.workflows.study import cohort_name, is_synthetic, labelled_rows, listing
 
 
@@ -62,7 +65,14 @@ def evaluate(
     if not len(admitted.scans):
         raise AlveusError(f"No scan in {cohort} can be used. The first: {admitted.failed['message'].iloc[0]}")
     people = find_people(admitted.scans, independent=True)
-    scans, notes = people.scans, found.notes + people.notes
+    reasons, overlap = find_seen(Path(run), people)
+    seen = people.scans.rows.assign(reason=reasons)[reasons != ""]
+    scans, notes = people.scans.where(reasons == ""), found.notes + people.notes + overlap
+    if not len(scans):
+        raise AlveusError(
+            f"{run} was trained on everyone in {cohort}, so a score on them would mean nothing. Its own "
+            f"report has their out-of-fold score. The first, {seen['path'].iloc[0]}: {seen['reason'].iloc[0]}"
+        )
     for note in notes:
         say(note)
 
@@ -87,11 +97,12 @@ def evaluate(
         methods=results,
         evaluated_run=Path(run).resolve().name,
         synthetic=main.card.synthetic or is_synthetic(scans.rows),
-        left_out=listing(admitted.failed, found.skipped, unlabelled),
+        left_out=listing(seen, admitted.failed, found.skipped, unlabelled),
         warned=listing(cautions[cautions["message"] != ""]),
         merged=people.pairs,
         notes=notes,
         facts=package_versions(),
     )
+    write_table(out / "left_out.tsv", page.left_out)
     write_run_page(out / "report.html", page)
     return Scored(out, tuple(result.name for result in results), listing(admitted.failed))

@@ -16,8 +16,9 @@ from alveus.runtime.errors import AlveusError
 from alveus.runtime.progress import say
 from alveus.views.loading import identify, make_ready
 from alveus.views.scans import Scans, View
+from alveus.workflows.likeness import identity_views
 from alveus.workflows.options import TrainOptions
-from alveus.workflows.people import find_people, identity_views
+from alveus.workflows.people import People, find_people
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Study:
     failed: pd.DataFrame  # path, reason: scans that should have been used, but cannot be
     left_out: pd.DataFrame  # path, reason: files that are no part of this study
     notes: list[str]
-    merged: pd.DataFrame  # rows found to be one person's
+    people: People | None = None  # once the scans are prepared
 
 
 def open_study(cohort: Cohort, options: TrainOptions, compute: Compute) -> Study:
@@ -36,7 +37,7 @@ def open_study(cohort: Cohort, options: TrainOptions, compute: Compute) -> Study
     classes = choose_classes(cohort.table["label"], options.classes)
     if len(classes.names) < 2:
         raise AlveusError(
-            f"Training needs two classes or more, but the cohort has {', '.join(classes.names) or 'no labels'}. "
+            f"Training needs two classes, but the cohort has {', '.join(classes.names) or 'no labels'}. "
             "Give the table a label column, or join one with --labels."
         )
     rows, unlabelled = labelled_rows(cohort.table, classes)
@@ -67,7 +68,7 @@ def open_study(cohort: Cohort, options: TrainOptions, compute: Compute) -> Study
     scans, failed = identify(rows, options.reference or Source.reference, compute)
     task = Task(classes.names, str(modalities.index[0]), bool(paired))
     left_out = listing(cohort.skipped, unlabelled, unpaired)
-    return Study(task, classes, scans, listing(failed), left_out, notes, pd.DataFrame())
+    return Study(task, classes, scans, listing(failed), left_out, notes)
 
 
 def prepare_study(study: Study, views: Sequence[View], independent: bool) -> Study:
@@ -83,7 +84,8 @@ def prepare_study(study: Study, views: Sequence[View], independent: bool) -> Stu
     people = find_people(scans, independent)
     for note in (notes := study.notes + people.notes):
         say(note)
-    return replace(study, scans=people.scans, failed=failed, notes=notes, merged=people.pairs)
+    left_out = listing(study.left_out, people.left_out)
+    return replace(study, scans=people.scans, failed=failed, left_out=left_out, notes=notes, people=people)
 
 
 def views_of(methods: Mapping[str, Method], task: Task) -> list[View]:

@@ -30,6 +30,7 @@ from alveus.workflows.cross_validation import Job, Outcome, cross_validate, plan
 from alveus.workflows.options import TrainOptions, split_options
 from alveus.workflows.run_folder import Scored, method_folder
 from alveus.workflows.saved_model import Card, Model, save_model
+from alveus.workflows.seen_people import save_people
 from alveus.workflows.study import (
     Study,
     cohort_name,
@@ -73,6 +74,8 @@ def train(cohort: str | Path, out: str | Path, *, method: str | Sequence[str] = 
             run_folder.begin(run, record)
         rows = study.scans.rows.assign(fold=folds)
         write_table(run / "folds.tsv", rows[["path", "subject", "fold"]])
+        assert study.people
+        save_people(run, study.people)
 
         outcomes = cross_validate(jobs)
         results = [
@@ -186,7 +189,7 @@ def _page(
         synthetic=is_synthetic(rows),
         left_out=listing(study.failed, study.left_out),
         warned=listing(rows[rows["message"] != ""]),
-        merged=study.merged,
+        merged=study.people.pairs if study.people else pd.DataFrame(),
         notes=study.notes,
         confounds=confound_scores(rows, study.task.classes, plan.seed),
         facts={name: str(value) for name, value in facts.items()},
