@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 # Each is imported when first used, so that `alveus --help` and `alveus.networks` stay light.
-VERBS = ("check", "demo", "evaluate", "export", "predict", "prepare", "reproduce", "train")
+VERBS = ("check", "colouriser", "demo", "evaluate", "export", "predict", "prepare", "reproduce", "train")
 __all__ = [*VERBS, "AlveusError", "methods"]
 
 

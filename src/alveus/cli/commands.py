@@ -223,6 +223,36 @@ def methods(name: str | None = None, /) -> int:
 
 
 @app.command(sort_key=10)
+def colouriser(
+    photographs: Path,
+    /,
+    *,
+    out: Path,
+    epochs: int = 30,
+    width: int = 64,
+    pixels: int = 176,
+    seed: int = 0,
+    speed: Speed = None,
+) -> int:
+    """Train the colouriser of resizer-swin on colour photographs.
+
+    Args:
+        photographs: A folder of them.
+        out: The .safetensors file.
+        epochs: How long it trains.
+        width: Of its first layer; 64 as published.
+        pixels: The side of a training crop.
+        seed: Decides every random draw.
+    """
+    from alveus.workflows.colouriser import colouriser
+
+    print(
+        colouriser(photographs, out, epochs=epochs, width=width, pixels=pixels, seed=seed, **_options(speed))
+    )
+    return 0
+
+
+@app.command(sort_key=11)
 def cache(*, clear: bool = False, cache: Path | None = None) -> int:
     """Show what the cache holds, or empty it.
 

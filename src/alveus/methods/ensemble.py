@@ -1,4 +1,4 @@
-"""`ensemble`: several methods, each fitted once in a fold and weighted on people whom it was not trained on."""
+"""`ensemble`: several methods, each fitted once in a fold, and weighted on held-out training people."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar

@@ -83,7 +83,7 @@ class Histogram(FeatureRegression):
 
 @dataclass(frozen=True, kw_only=True)
 class Pretrained(FeatureRegression):
-    """ResNet-18 up to its third stage, whose features are more general than the last's, pooled by quadrant."""
+    """ResNet-18 up to its third stage, which is more general than the last, pooled by quadrant."""
 
     pretrained: str = "resnet18.a1_in1k"
 

@@ -72,7 +72,7 @@ class AgeSex(Regression):
 def regress(
     task: Task, scans: Scans, views: tuple[View, ...], mask: np.ndarray, standardise: bool, sitting: Sitting
 ) -> Fit:
-    """Fit a VoxelLinear. `scans` can include the validation people: the strength has inner folds of its own."""
+    """Fit a VoxelLinear. `scans` can include the validation people: the strength has its own inner folds."""
     _, first, visit_of = np.unique(scans.rows["visit"], return_index=True, return_inverse=True)
     features = visit_means(scans, views, mask, visit_of)  # (visits, views, features)
     mean, scale = centre_and_scale(features, standardise)
@@ -116,7 +116,7 @@ METHODS = {
     "linear": Variant("Ridge logistic regression on gray-matter, PET or image voxels", Linear()),
     "linear-fine": Variant(
         "The same on finer, unsmoothed voxels of equal variance",
-        Linear(spacing=3, smoothing=0, pixels=96, standardise=True),
+        Linear(spacing=3, smoothing=0, pixels=64, standardise=True),
     ),
     "linear-smooth": Variant(
         "The same on coarse, heavily smoothed voxels of equal variance",

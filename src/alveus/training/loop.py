@@ -1,4 +1,4 @@
-"""The one training loop. Each epoch is reseeded and checkpointed, so a restart ends just as an unbroken run."""
+"""The one training loop. Each epoch is reseeded and checkpointed, so a restart changes nothing."""
 
 import logging
 from dataclasses import dataclass

@@ -1,11 +1,9 @@
 """Stacks of 2D slices in [0, 1]: cut from a volume, or a 2D image as a stack of one."""
 
-import threading
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from cachetools import LRUCache, cached
 from PIL import Image
 from pydantic import Field
 
@@ -16,7 +14,7 @@ from alveus.views.scans import Scan, View
 Plane = Literal["axial", "coronal", "sagittal"]
 Side = Annotated[int, Field(ge=16, le=1024)]  # of a slice, in pixels
 
-THUMBNAIL_PIXELS = 128 * 128
+THUMBNAIL_PIXELS = 96 * 96
 CENTRE = np.array([0.0, -18.0, 18.0])  # of MNI's 181 x 217 x 181 mm box
 EXTENT = np.array([181.0, 217.0, 181.0])
 RIGHT, FRONT, UP = np.eye(3)
@@ -40,13 +38,17 @@ class Slices(View):
 
     def make(self, scan: Scan) -> Volume:
         if scan.is_picture:
-            resize = _remembered if np.prod(self.size) <= THUMBNAIL_PIXELS else _resized
-            return Volume(resize(scan, self.size), np.eye(4))
+            resized = Image.fromarray(scan.picture).resize(self.size[::-1], Image.Resampling.BILINEAR)
+            return Volume(np.array(resized)[:, :, None], np.eye(4))
         stack = scan.prepared.in_mni(self.content, self.grid())
         if self.content not in ("head", "brain", "warped"):
             return stack  # fractions and maps, whose scale has a meaning
         brightest = np.percentile(stack.data, 99.5)
         return stack.holding((stack.data / max(brightest, 1e-6)).clip(0, 1).astype(np.float32))
+
+    def worth_caching(self, scan: Scan) -> bool:
+        """A large view of a picture would take many times the room of its file, and save little."""
+        return not scan.is_picture or self.size[0] * self.size[1] <= THUMBNAIL_PIXELS
 
     def grid(self) -> Grid:
         down, across, through = DIRECTIONS[self.plane]
@@ -56,13 +58,3 @@ class Slices(View):
         affine[:3, :3] = steps
         affine[:3, 3] = CENTRE + through * self.offset - steps @ (np.array(shape) - 1) / 2
         return Grid(shape, affine)
-
-
-def _resized(scan: Scan, size: tuple[int, int]) -> np.ndarray:
-    return np.array(Image.fromarray(scan.picture).resize(size[::-1], Image.Resampling.BILINEAR))[:, :, None]
-
-
-@cached(LRUCache(2**28, lambda array: array.nbytes), lambda scan, size: (scan.key, size), threading.Lock())
-def _remembered(scan: Scan, size: tuple[int, int]) -> np.ndarray:
-    """Every fold reads every image, and decoding one takes far longer than using its thumbnail."""
-    return _resized(scan, size)

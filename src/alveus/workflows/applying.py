@@ -1,11 +1,13 @@
 """A saved model applied to new scans, each prepared just as its training scans were."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from alveus.cohort.options import ReadOptions
 from alveus.evaluation.decisions import decide
 from alveus.imaging.read import read_frames
 from alveus.methods.classifier import probabilities
@@ -24,6 +26,13 @@ UNFAMILIAR = "This scan is unlike those that the model was trained on, so no ans
 class Admitted:
     scans: Scans
     failed: pd.DataFrame  # rows, each with its `message`
+
+
+def reading_for(model: Model, paths: Sequence[Path], reading: ReadOptions) -> ReadOptions:
+    """From a folder that holds several kinds of scan, take the model's kind."""
+    if reading.modality is None and model.task.modality in ("FDG", "GM") and all(map(Path.is_dir, paths)):
+        return replace(reading, modality=model.task.modality)
+    return reading
 
 
 def admit(table: pd.DataFrame, model: Model, compute: Compute, more_views: tuple[View, ...] = ()) -> Admitted:

@@ -16,7 +16,7 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import write_table
 from alveus.runtime.progress import say
-from alveus.workflows.applying import admit, decisions, doubts
+from alveus.workflows.applying import admit, decisions, doubts, reading_for
 from alveus.workflows.likeness import identity_views
 from alveus.workflows.options import split_options
 from alveus.workflows.people import find_people
@@ -50,7 +50,7 @@ def evaluate(
     require_not_a_run(out := Path(out).absolute())
     models = open_models(Path(run), [method] if isinstance(method, str) else method, every=True)
     main = max(models, key=lambda model: (model.needs_pet, not isinstance(model.method, AgeSex)))
-    found = read_cohort(Path(cohort), reading)
+    found = read_cohort(Path(cohort), reading_for(main, [Path(cohort)], reading))
     grouping = choose_classes(found.table["label"], classes) if classes else main.card.classes
     rows, unlabelled = labelled_rows(found.table, grouping)
     names = main.task.classes

@@ -14,7 +14,7 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import write_table
 from alveus.runtime.progress import say
-from alveus.workflows.applying import admit, decisions, doubts
+from alveus.workflows.applying import admit, decisions, doubts, reading_for
 from alveus.workflows.options import split_options
 from alveus.workflows.run_folder import open_models, require_not_a_run
 from alveus.workflows.saved_model import Model
@@ -38,7 +38,7 @@ def predict(
     require_not_a_run(out := Path(out))
     (model,) = open_models(Path(run), [method] if method else [])
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
-    cohort = read_inputs(paths, reading)
+    cohort = read_inputs(paths, reading_for(model, paths, reading))
     for note in cohort.notes:
         say(note)
 
