@@ -14,7 +14,7 @@ from alveus.runtime.errors import ScanError
 if TYPE_CHECKING:
     from alveus.anatomy.prepared import Prepared
 
-PREPARATION_VERSION = 1
+PREPARATION_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,12 @@ def prepare_scan(source: Source, compute: Compute) -> Prepared:
 
 
 def _build(source: Source, compute: Compute) -> Entry:
-    from alveus.anatomy.prepared import entry_of
-    from alveus.anatomy.template import mni_grid, template
-    from alveus.imaging.read import read_volume
-    from alveus.imaging.resample import Grid, resample
-
-    if source.modality == "T1" or (source.modality == "FDG" and source.space != "MNI"):
-        raise ScanError(f"{source.file.name}: only gray-matter maps and PET in MNI space can be prepared.")
-    scan = read_volume(source.file, source.modality)
     if source.modality == "FDG":
-        uptake = resample(scan, mni_grid(3)).data[template(3).mask.data > 0.5].mean()
-        scan = scan.holding(scan.data / uptake)
-    return entry_of({"image": scan}, modality=source.modality, native_grid=Grid.of(scan), quality=100)
+        from alveus.anatomy.pet import prepare_pet
+
+        return prepare_pet(source, compute)
+    if source.modality == "GM":
+        from alveus.anatomy.gray_matter import prepare_gray_matter
+
+        return prepare_gray_matter(source)
+    raise ScanError(f"{source.file.name}: only gray-matter maps and PET can be prepared.")

@@ -1,6 +1,6 @@
 """A folder of synthetic scans with its cohort table, for the demo and for tests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -37,7 +37,7 @@ class Visit:
 
 def write_synthetic_cohort(
     folder: Path,
-    people_per_class: int,
+    people_per_class: int | Mapping[str, int],
     *,
     spacing: float = 2.0,
     pet: bool = False,
@@ -50,12 +50,18 @@ def write_synthetic_cohort(
 ) -> Path:
     """Write the scans and return the path of `cohort.tsv`.
 
+    `people_per_class` is one number for all of `classes`, or maps each class to its own.
     `modality` is T1 (raw heads), FDG (raw, or in MNI `space`) or GM (maps in MNI space). `pet` adds each
     visit's PET, in the same space. With `discordant`, half of the patients show their disease only in MRI,
     and the others only in PET.
     """
     space = {"T1": "native", "GM": "MNI"}.get(modality, space)
-    visits = _visits(people_per_class, classes, discordant, seed)
+    counts = (
+        people_per_class
+        if isinstance(people_per_class, Mapping)
+        else dict.fromkeys(classes, people_per_class)
+    )
+    visits = _visits(counts, discordant, seed)
     write = partial(_write_visit, folder, [modality, "FDG"] if pet else [modality], space, spacing)
     run_jobs(write, visits, "Making synthetic scans", compute or Compute())
     rows = [
@@ -77,11 +83,13 @@ def write_synthetic_cohort(
     return folder / "cohort.tsv"
 
 
-def _visits(people_per_class: int, classes: Sequence[str], discordant: bool, seed: int) -> list[Visit]:
+def _visits(counts: Mapping[str, int], discordant: bool, seed: int) -> list[Visit]:
     random = np.random.default_rng(seed)
     visits = []
-    for index in range(people_per_class * len(classes)):
-        rank, label = index // len(classes), classes[index % len(classes)]
+    people = [
+        (rank, label) for rank in range(max(counts.values())) for label in counts if rank < counts[label]
+    ]
+    for index, (rank, label) in enumerate(people):
         person = int(random.integers(2**31))
         age, sex = round(random.normal(71 + 3 * SEVERITY[label], 6), 1), "FM"[random.integers(2)]
         shows = np.eye(2)[rank % 2] if discordant else np.ones(2)

@@ -1,0 +1,109 @@
+"""An FDG-PET, raw or in MNI space, as standardised uptake value ratios (SUVR)."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from alveus.anatomy.prepare import Source, prepare_scan
+from alveus.anatomy.prepared import Prepared, entry_of
+from alveus.anatomy.quality import NO_UPTAKE, OFFSET, PAIR_FIT, Rating, failure, rate_pet
+from alveus.anatomy.template import mni_grid, template
+from alveus.anatomy.uptake import likeness
+from alveus.imaging.read import read_frames
+from alveus.imaging.resample import Grid, coarsen, crop
+from alveus.imaging.volume import Volume
+from alveus.runtime.cache import Entry
+from alveus.runtime.compute import Compute
+from alveus.runtime.errors import ScanError
+
+FINEST_MM = 1.5  # no PET resolves more
+HEAD_SIZES = (0.7, 1.2)  # along any axis, over the template
+BORROWED = ("warp", "unwarp")  # from a T1, in MNI millimetres
+CARRIED = ("gm", "wm", "mask")  # from a T1, in its own millimetres
+TURNED = "The head does not lie as the file says, so left and right are unverified."
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """How a PET lies against the template."""
+
+    from_mni: np.ndarray  # (4, 4), from MNI millimetres to the scan's
+    rating: Rating
+    anatomy: dict[str, Volume] = field(default_factory=dict)  # its T1's warp and tissue
+    warnings: tuple[str, ...] = ()
+
+
+def prepare_pet(source: Source, compute: Compute) -> Entry:
+    name, frames = source.file.name, read_frames(source.file, "FDG")
+    grid, frames = Grid.of(frames[0]), [coarsen(frame, FINEST_MM) for frame in frames]
+    pet = frames[0]
+    if len(frames) > 1:
+        from alveus.anatomy.pet_alignment import average_frames
+
+        pet = average_frames(frames)
+    placed = _as_declared(name, pet) if source.space == "MNI" else _by_template(name, pet)
+    if source.t1 and source.space != "MNI":
+        placed = _by_t1(name, pet, placed, prepare_scan(Source(source.t1), compute))
+    pet = _cropped(pet, placed.from_mni)
+
+    def entry(image: Volume, measures: dict[str, float]) -> Entry:
+        return entry_of(
+            {"image": image, **placed.anatomy},
+            modality="FDG",
+            native_grid=grid,
+            quality=placed.rating.score,
+            from_mni=placed.from_mni,
+            warnings=[*pet.warnings, *placed.warnings, *placed.rating.warnings],
+            measures=measures,
+            grades=placed.rating.grades,
+            reference=source.reference,
+        )
+
+    uptake = Prepared(entry(pet, {})).in_mni("map", mni_grid(3)).data[template(3).mask.data > 0.5].mean()
+    return entry(pet.holding(pet.data / uptake), {})
+
+
+def _as_declared(name: str, pet: Volume) -> Placed:
+    found = likeness(pet)
+    try:
+        return Placed(np.eye(4), rate_pet(name, found, pet.spacing, (OFFSET, found.offset)))
+    except ScanError:
+        _by_template(name, pet)  # if it fails even so, that is the cause to give
+        raise ScanError(f"{name} is said to be in MNI space, but is not. Give --space native.") from None
+
+
+def _by_template(name: str, pet: Volume) -> Placed:
+    from scipy.spatial.transform import Rotation
+
+    from alveus.anatomy.pet_alignment import align_with_template
+
+    from_mni = align_with_template(pet).transform
+    left, sizes, right = np.linalg.svd(from_mni[:3, :3])
+    if sizes.min() < HEAD_SIZES[0] or sizes.max() > HEAD_SIZES[1] or np.linalg.det(from_mni) <= 0:
+        raise failure(name, NO_UPTAKE)
+    turned = Rotation.from_matrix(left @ right).magnitude() > np.radians(60)
+    return Placed(
+        from_mni, rate_pet(name, likeness(pet, from_mni), pet.spacing), warnings=(TURNED,) * int(turned)
+    )
+
+
+def _by_t1(name: str, pet: Volume, alone: Placed, t1: Prepared) -> Placed:
+    from alveus.anatomy.pet_alignment import align_with_t1
+
+    fit = align_with_t1(pet, alone.from_mni, t1.volume("gm"), t1.volume("wm"), t1.from_mni)
+    anatomy = {part: t1.volume(part) for part in BORROWED}
+    anatomy |= {
+        part: Volume(t1.volume(part).data, fit.transform @ t1.volume(part).affine) for part in CARRIED
+    }
+    rating = rate_pet(name, likeness(pet, alone.from_mni), pet.spacing, (PAIR_FIT, fit.correlation))
+    return Placed(fit.transform @ t1.from_mni, rating, anatomy, alone.warnings)
+
+
+def _cropped(pet: Volume, from_mni: np.ndarray) -> Volume:
+    """The head alone, since a scanner's field of view may be mostly air or body."""
+    corners = np.array(np.meshgrid((-110, 110), (-140, 110), (-110, 110), 1)).reshape(4, -1)
+    indices = (np.linalg.inv(pet.affine) @ from_mni @ corners)[:3]
+    starts, stops = (
+        np.clip(ends, 0, pet.data.shape).astype(int) for ends in (indices.min(1), indices.max(1) + 2)
+    )
+    return crop(pet, [slice(start, stop) for start, stop in zip(starts, stops, strict=True)])
