@@ -65,25 +65,17 @@ def test_one_picture_in_more_noisy_copies_than_there_are_strangers_is_one_person
     "make", [synthetic_gray_matter, lambda *given, **more: synthetic_pet(*given, space="MNI", **more)]
 )
 def test_a_repeat_scan_joins_its_person_and_a_shared_disease_joins_nobody(make):
-    scans = [
-        make(seed, severity=1, spacing=4, scan=scan)
-        for seed, scan in [(0, 0), (1, 0), (2, 0), (3, 0), (1, 1)]
-    ]
-    assert groups([resample(scan, mni_grid(VOLUME_MM)) for scan in scans], volume_fingerprints) == [
-        0,
-        1,
-        2,
-        3,
-        1,
-    ]
+    people = [*range(7), 1]
+    scans = [make(seed, severity=1, spacing=4, scan=number) for number, seed in enumerate(people)]
+    assert groups([resample(scan, mni_grid(VOLUME_MM)) for scan in scans], volume_fingerprints) == people
 
 
 @pytest.mark.parametrize(
     ("levels", "doubt"),
-    [(range(8), ""), ([0, 1, 5, 6], "gaps"), ([0, 7], "belong to no stack")],
+    [(range(8), ""), ([0, 1, 2, 3, 7, 8, 9, 10], "gaps"), ([0, 7], "belong to no stack")],
 )
 def test_stacks_are_rebuilt_or_else_doubted(levels, doubt):
-    images = np.concatenate([stack_of_slices(person, 8)[list(levels)] for person in range(12)])
+    images = np.concatenate([stack_of_slices(person, 12)[list(levels)] for person in range(12)])
     pairs = pairs_of(images)
     stacks = find_stacks(pairs, pairs[pairs["same"]], np.ones(len(images), bool))
     assert doubt in stacks.doubt and bool(doubt) == bool(stacks.doubt)
@@ -97,6 +89,6 @@ def test_the_search_in_tiles_finds_what_trying_every_flip_of_every_pair_does(mon
     unit = fingerprints / np.linalg.norm(fingerprints.astype(float), axis=(1, 2), keepdims=True)
     signs = np.array([[1, across, down, across * down] for across in (1, -1) for down in (1, -1)])
     expected = 1 - np.einsum("fp,apv,bpv->fab", signs, unit, unit).max(axis=0) + 9 * np.eye(50)
-    found = neighbours.nearest_pairs(fingerprints).sort_values(["one", "distance"])
+    found = neighbours.nearest_pairs(fingerprints, 0.1).sort_values(["one", "distance"])
     assert (found["other"] == np.argsort(expected)[:, :16].ravel()).all()
     np.testing.assert_allclose(found["distance"], np.sort(expected)[:, :16].ravel(), atol=1e-5)

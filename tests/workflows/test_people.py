@@ -56,6 +56,11 @@ def test_a_folder_of_slices_trains_by_person_and_its_people_are_known_again(tmp_
     assert "10 of the 10 in test are also in train" in run.report.read_text()
     assert "stray.png" in run.report.read_text()
 
+    checked = alveus.check(tmp_path / "set", tmp_path / "cohort.tsv")
+    assert (checked.pairs["path"].map(truth) == checked.pairs["other_path"].map(truth)).sum() == 50
+    assert "train and test folders share people" in str(checked)
+    assert read(tmp_path / "cohort.tsv")["subject"].value_counts().tolist() == [6] * 10 + [2]
+
     others = class_folders(tmp_path / "others", range(2, 5), range(8, 14))
     scored = alveus.evaluate(run.folder, tmp_path / "others", tmp_path / "scores")
     assert set(scored.predictions()["path"].map(others)) == {10, 11, 12, 13}
@@ -66,7 +71,7 @@ def test_pictures_that_cannot_be_linked_need_the_users_word(tmp_path):
         Image.open(tmp_path / "set" / path).transpose(0).save(tmp_path / "set" / f"{path}.jpg", quality=95)
     with pytest.raises(AlveusError, match="subject column, or state with --independent"):
         alveus.train(tmp_path / "set", tmp_path / "run", folds=3)
-    assert set(audit(table_of(tmp_path / "set"), Compute(1)).subjects) == {""}
+    assert set(audit(table_of(tmp_path / "set"), Compute(1)).rows["subject"]) == {""}
     run = alveus.train(tmp_path / "set", tmp_path / "run", folds=3, independent=True)
     assert read(run.folder / "folds.tsv").groupby("subject").size().tolist() == [2] * 10
 
@@ -79,8 +84,8 @@ def test_an_id_for_each_slice_does_not_hide_the_people_and_blanks_join_nobody(tm
     blanks = table[:20].assign(file=str(tmp_path / "blank.png"))
     found = audit(pd.concat([table, blanks], ignore_index=True), Compute(1))
     people = ("train/" + table["path"]).map(truth)
-    assert found.subjects[:51].groupby(people).nunique().max() == 1
-    assert found.subjects.drop(table.index[people.isna()]).nunique() == 10
+    assert found.rows["subject"][:51].groupby(people).nunique().max() == 1
+    assert found.rows["subject"].drop(table.index[people.isna()]).nunique() == 10
     assert found.failed["path"].tolist() == ["CN/broken.png"]
 
 

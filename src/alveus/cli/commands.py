@@ -9,9 +9,10 @@ from cyclopts import App, Parameter
 from alveus.cli import words
 from alveus.cohort.options import ReadOptions
 from alveus.runtime.compute import Compute
-from alveus.workflows.options import TrainOptions
+from alveus.workflows.options import ReproduceOptions, TrainOptions
 
 Training = Annotated[TrainOptions | None, Parameter(name="*", group="Training")]
+Reproducing = Annotated[ReproduceOptions | None, Parameter(name="*", group="Training")]
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading the input")]
 Speed = Annotated[Compute | None, Parameter(name="*", group="Speed")]
 
@@ -44,16 +45,25 @@ def demo(out: Path, /, *, people: int = 8, speed: Speed = None) -> int:
 
 
 @app.command(sort_key=2)
-def check(cohort: Path, /, *, out: Path | None = None, reading: Reading = None, speed: Speed = None) -> int:
+def check(
+    cohort: Path,
+    /,
+    *,
+    out: Path | None = None,
+    images: bool | None = None,
+    reading: Reading = None,
+    speed: Speed = None,
+) -> int:
     """Say what a cohort holds, and what was skipped, duplicated and confounded.
 
     Args:
         cohort: A table or a folder.
         out: Write the cohort table here, to edit and to train on.
+        images: Compare the images for copies and repeat scans. By default, if that is quick.
     """
     from alveus.workflows.check import check
 
-    print(check(cohort, out, **_options(reading, speed)))
+    print(check(cohort, out, images=images, **_options(reading, speed)))
     return 0
 
 
@@ -174,7 +184,7 @@ def reproduce(
     out: Path,
     test: Path | None = None,
     rows: list[str] | None = None,
-    training: Training = None,
+    training: Reproducing = None,
     reading: Reading = None,
     speed: Speed = None,
 ) -> int:
@@ -185,12 +195,12 @@ def reproduce(
         cohort: A table or a folder.
         out: The folder for the results. The same command resumes in it.
         test: A second cohort, for experiments that test on one.
-        rows: Run only these experiments.
+        rows: Run only these rows or groups of rows, separated by commas. Others can be added later.
     """
     from alveus.workflows.reproduce import reproduce
 
     result = reproduce(method, cohort, out, test=test, rows=rows or (), **_options(training, reading, speed))
-    words.table(result.table)
+    words.table(result.table.drop(columns="not_run"))
     return words.finished(result.failed, result.report)
 
 

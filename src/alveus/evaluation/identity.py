@@ -1,29 +1,38 @@
 """Which images show the same person: copies, repeat scans, and the slices of one head."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from alveus.evaluation.neighbours import nearest_pairs
 
-# Distances as a ratio to a stranger's. docs/leaks.md has what was measured on either side of each.
-SAME_HEAD = {"volume": 0.6, "edges": 0.5, "folds": 0.68, "posed": 0.45}
-COPY_DISTANCE = {
-    "volume": 0.01,
-    "edges": 0.04,
-    "folds": 0.04,
-    "posed": 0.025,
-}  # under that between slices 1 mm apart
+
+class Limits(NamedTuple):
+    same_head: float  # a ratio to the distance of a stranger
+    copy: float  # a distance, under that between slices 1 mm apart
+    least_stranger: float  # a distance; smooth slices of strangers can be far more alike than whole brains
+
+
+# docs/leaks.md has what was measured on either side of these.
+LIMITS = {
+    "volume": Limits(0.58, 0.01, 0.5),
+    "edges": Limits(0.5, 0.04, 0.1),
+    "folds": Limits(0.68, 0.04, 0.1),
+    "posed": Limits(0.3, 0.025, 0.1),
+}
+ENOUGH_IMAGES = 8  # with fewer, one odd stranger can make all others look alike, so more is demanded
 
 
 def near_pairs(fingerprints: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Each image's nearest others by each fingerprint: `same` where they show one head, `copy` one image."""
+    """Each image's nearest others `by` each fingerprint: `same` if they show one head, `copy` one image."""
     found = []
     for name, values in fingerprints.items():
-        pairs = nearest_pairs(values)
-        same = pairs["ratio"] < SAME_HEAD[name]
-        pairs = pairs.assign(by=name, same=same, copy=same & (pairs["distance"] < COPY_DISTANCE[name]))
+        limits = LIMITS[name]
+        pairs = nearest_pairs(values, limits.least_stranger)
+        same = pairs["ratio"] < limits.same_head * min(1, len(values) / ENOUGH_IMAGES)
+        pairs = pairs.assign(by=name, same=same, copy=same & (pairs["distance"] < limits.copy))
         found.append(pairs[same] if name == "posed" else pairs)  # which is too coarse for weaker evidence
     return pd.concat(found, ignore_index=True)
 

@@ -8,20 +8,22 @@ import pandas as pd
 from alveus.runtime.progress import track
 
 NEAREST = 24  # the last of so many stands for a stranger who looks alike: same level, same scanner
-LEAST_YARDSTICK = 0.5  # of the mean distance to all, for an image with so many copies that none is a stranger
 TILE_VALUES, TILE_ROWS = 8_000_000, 1024  # compared at once, which bounds memory
 
 
-def nearest_pairs(fingerprints: np.ndarray) -> pd.DataFrame:
+def nearest_pairs(fingerprints: np.ndarray, least_stranger: float) -> pd.DataFrame:
     """Positions `one` and `other`, their `distance`, and its `ratio` to the distance of a stranger.
 
     What all heads share makes any two look alike, by an amount that differs with the modality, the scanner
     and the level of a slice. The ratio cancels that: it is about 1 for strangers and 0 for copies.
+    Where even the last of the nearest is closer than `least_stranger`, and than half the mean distance, it is
+    taken for one of many copies.
     """
     usable = np.flatnonzero(fingerprints.any(axis=(1, 2)))
     count = min(NEAREST, max(2, len(usable) // 3), max(len(usable) - 1, 0))
     others, distance, total = _search(fingerprints, usable, count)
-    yardstick = np.maximum(distance.max(axis=1, initial=1e-4), LEAST_YARDSTICK * total / len(usable))
+    floor = (total / len(usable) / 2).clip(1e-4, least_stranger)
+    yardstick = np.maximum(distance.max(axis=1, initial=0), floor)
     return pd.DataFrame(
         {
             "one": np.repeat(usable, count),

@@ -45,8 +45,8 @@ def find_stacks(pairs: pd.DataFrame, sure: pd.DataFrame, unnamed: np.ndarray) ->
 
 
 def _doubt(strays: np.ndarray, gaps: int, group: np.ndarray, unnamed: np.ndarray) -> str:
-    if strays.sum() > MOST_STRAYS * unnamed.sum():
-        return f"{strays.sum():,} of {unnamed.sum():,} belong to no stack of neighbouring slices"
+    if strays.sum() > MOST_STRAYS * len(strays):
+        return f"{strays.sum():,} of {len(strays):,} belong to no stack of neighbouring slices"
     if gaps > max(2, MOST_GAPS * len(np.unique(group[unnamed & ~strays]))):
         return f"their stacks of slices have {gaps:,} gaps, and probably others that are too wide to find"
     return ""

@@ -1,6 +1,6 @@
 """For `check`: who is duplicated and what is confounded, as `train` would find it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,11 +10,12 @@ from alveus.cohort.classes import choose_classes
 from alveus.evaluation.confounds import confound_scores
 from alveus.evaluation.folds import assign_folds
 from alveus.runtime.compute import Compute
-from alveus.runtime.errors import AlveusError
+from alveus.runtime.errors import AlveusError, ScanError
 from alveus.views.loading import identify, make_ready
+from alveus.views.scans import Scans, View
 from alveus.views.slices import Slices
 from alveus.workflows.likeness import identity_views
-from alveus.workflows.people import find_people, shared_parts
+from alveus.workflows.people import People, find_people, shared_parts
 from alveus.workflows.study import labelled_rows, listing, with_defaults
 
 # Unless asked, `check` looks at the images only if that is quick. Seconds on one core, roughly:
@@ -23,7 +24,7 @@ PATIENCE, PER_PICTURE, PER_READING, PER_PREPARATION = 45.0, 0.004, 0.1, 3.0
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    subjects: pd.Series  # for each row: the person as grouped, or else the table's own ID
+    rows: pd.DataFrame  # whose subject and visit follow the images, where those could be trusted
     pairs: pd.DataFrame  # scans found to be of one person
     failed: pd.DataFrame  # path, reason
     notes: list[str]
@@ -34,12 +35,12 @@ def audit(table: pd.DataFrame, compute: Compute, images: bool | None = None) -> 
     rows = with_defaults(table, "T1")
     parts = [_compare(part, compute, images) for _, part in rows.groupby("modality")]
     if not parts:
-        return Audit(table["subject"], pd.DataFrame(), pd.DataFrame(columns=["path", "reason"]), [])
-    subjects = pd.concat([part.subjects for part in parts]).reindex(table.index).fillna(table["subject"])
+        return Audit(table, pd.DataFrame(), pd.DataFrame(columns=["path", "reason"]), [])
+    rows.update(pd.concat([part.rows[["subject", "visit"]] for part in parts]))
     notes = [*dict.fromkeys(note for part in parts for note in part.notes)]
-    notes += _confounds(rows.assign(subject=subjects))
+    notes += _confounds(rows)
     pairs, failed = pd.concat([part.pairs for part in parts]), listing(*(part.failed for part in parts))
-    return Audit(subjects, pairs.reset_index(drop=True), failed, notes)
+    return Audit(rows, pairs.reset_index(drop=True), failed, notes)
 
 
 def _compare(rows: pd.DataFrame, compute: Compute, images: bool | None) -> Audit:
@@ -47,20 +48,27 @@ def _compare(rows: pd.DataFrame, compute: Compute, images: bool | None) -> Audit
     reading = len(rows) * (PER_PICTURE if modality == "image" else PER_READING)
     if images is False or (images is None and reading > PATIENCE):
         return _by_id(rows, pd.DataFrame(), "The images were not compared for copies and repeat scans.")
-    views = identity_views(modality) or (Slices(size=(8, 8)),)  # any view shows which pictures cannot be read
+    views = identity_views(modality)
     scans, unread = identify(rows.assign(pet="", pet_file=""), Source.reference, compute)
     raw = sum(not (scan.is_picture or scan.source.space == "MNI" or scan.is_ready(views)) for scan in scans)
     if images is None and raw * PER_PREPARATION > PATIENCE:
         said = "Only exact copies were looked for, as finding repeat scans needs the scans to be prepared."
         return _by_id(rows, _exact_copies(scans.rows), said)
-    scans, unprepared = make_ready(scans, views)
-    if not len(scans):
-        return Audit(rows["subject"], pd.DataFrame(), listing(unread, unprepared), [])
-    people = find_people(scans, independent=True)
+    try:
+        people, failed = _find(scans, views)
+    except ScanError:  # from a picture; making any view of each sets aside those that cannot be read
+        people, failed = _find(scans, [Slices(size=(8, 8))])
+    if people is None:
+        return Audit(rows, pd.DataFrame(), listing(unread, failed), [])
     grouped = people.scans.rows
     # A guess must not pass for an ID in the table that `check` writes: `train` would take it on trust.
-    subjects = grouped["given_subject"] if people.doubt else grouped["subject"].mask(people.strays, "")
-    return Audit(subjects, people.pairs, listing(unread, unprepared), people.notes)
+    trusted = grouped[:0] if people.doubt else grouped[~people.strays]
+    return Audit(trusted, people.pairs, listing(unread, failed), people.notes)
+
+
+def _find(scans: Scans, views: Sequence[View]) -> tuple[People | None, pd.DataFrame]:
+    scans, failed = make_ready(scans, views)
+    return find_people(scans, independent=True) if len(scans) else None, failed
 
 
 def _by_id(rows: pd.DataFrame, pairs: pd.DataFrame, said: str) -> Audit:
@@ -68,7 +76,7 @@ def _by_id(rows: pd.DataFrame, pairs: pd.DataFrame, said: str) -> Audit:
         f"{said} --images compares them, as `train` always does.",
         *shared_parts(rows[rows["subject"] != ""]),
     ]
-    return Audit(rows["subject"], pairs, pd.DataFrame(columns=["path", "reason"]), notes)
+    return Audit(rows, pairs, pd.DataFrame(columns=["path", "reason"]), notes)
 
 
 def _exact_copies(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,8 @@
-"""`check`: what a cohort holds, from its tables and file names, without preparing a scan."""
+"""`check`: what a cohort holds, and what in it was skipped, duplicated and confounded."""
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ from alveus.cohort.read import read_cohort
 from alveus.cohort.rows import counted, some
 from alveus.cohort.write import write_cohort
 from alveus.runtime.compute import Compute
+from alveus.workflows.audit import audit
 from alveus.workflows.options import split_options
+from alveus.workflows.study import listing
 
 UNLABELLED = "(no label)"
 MOST_LISTED = 20
@@ -31,6 +33,7 @@ class Checked:
     scans_without_row: list[str]
     notes: list[str] = field(default_factory=list)
     out: Path | None = None
+    pairs: pd.DataFrame = field(default_factory=pd.DataFrame)  # scans found to be of one person
 
     def __str__(self) -> str:
         kinds = ", ".join(sorted(set(self.table["modality"]) - {""}))
@@ -45,33 +48,48 @@ class Checked:
         ):
             if names:
                 parts.append(f"{title}: {len(names):,}\n  {some(names, MOST_LISTED)}")
+        if len(self.pairs):
+            shown = self.pairs[:MOST_LISTED].to_string(index=False, float_format="{:.2f}".format)
+            rest = "\nThe rest are in merged.tsv after `train`." * (len(self.pairs) > MOST_LISTED)
+            parts.append(f"Pairs of scans found to be of one person: {len(self.pairs):,}\n{shown}{rest}")
         parts += ["\n".join(self.notes)] * bool(self.notes)
         return "\n\n".join(parts + [f"Wrote {self.out}"] * bool(self.out))
 
 
-def check(cohort: str | Path, out: str | Path | None = None, **options: Any) -> Checked:
-    """Count what was found, and write it to `out` as a cohort table. The options are those of ReadOptions."""
-    reading, _ = split_options(options, ReadOptions, Compute)
+def check(
+    cohort: str | Path, out: str | Path | None = None, *, images: bool | None = None, **options: Any
+) -> Checked:
+    """Count what was found, and write it to `out` as a cohort table.
+
+    `images` says whether to compare the images; by default, if that is quick. The options are the fields of
+    ReadOptions and Compute.
+    """
+    reading, compute = split_options(options, ReadOptions, Compute)
     found = read_cohort(Path(cohort), reading)
     table = found.table
     exists = table["file"].map(os.path.exists)
     absent_pets = table["pet"][(table["pet_file"] != "") & ~table["pet_file"].map(os.path.exists)]
     missing = [*found.rows_without_scan, *table["path"][~exists], *absent_pets]
+    audited = audit(table[exists], compute, images)
+    subjects = audited.rows["subject"].reindex(table.index).fillna(table["subject"])
+    recovered = (table["subject"] == "") & (table["modality"] == "image")
+    found = replace(found, table=table.assign(subject=table["subject"].mask(recovered, subjects)))
     if out is not None:
         write_cohort(found, out := Path(out))
     notes = [
         note for note in found.notes if " without a scan: " not in note and " without a row: " not in note
     ]
-    notes += _cautions(found)
+    notes += _cautions(found) + audited.notes
     return Checked(
         found.layout,
-        table,
-        _counts(table[exists]),
-        found.skipped,
+        found.table,
+        _counts(audited.rows),
+        listing(found.skipped, audited.failed),
         missing,
         found.scans_without_row,
         notes,
         out,
+        audited.pairs,
     )
 
 

@@ -14,7 +14,7 @@ from alveus.evaluation.fingerprints import (
 )
 from alveus.evaluation.identity import near_pairs
 from alveus.runtime.cache import Entry
-from alveus.runtime.errors import AlveusError, ScanError
+from alveus.runtime.errors import ScanError
 from alveus.runtime.jobs import run_jobs
 from alveus.views.maps import Map
 from alveus.views.scans import VIEW_VERSION, Scan, Scans, View
@@ -68,7 +68,7 @@ def _take(scans: Scans, with_edges: bool) -> Fingerprints:
     taken = []
     for result in run_jobs(_of_batch, batches, "Fingerprints", scans.compute, len(scans) < WORTH_PROCESSES):
         if isinstance(result, ScanError):
-            raise AlveusError(f"A scan that was read before can no longer be: {result}")
+            raise result
         taken.append(result)
     names = [name for name in taken[0] if with_edges or name != "edges"]
     return {name: np.concatenate([batch.pop(name) for batch in taken]) for name in names}

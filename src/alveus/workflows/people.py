@@ -123,6 +123,8 @@ def _notes(rows: pd.DataFrame, merges: pd.DataFrame, doubt: str, strays: int) ->
     elif len(unnamed):
         people = unnamed["subject"].nunique()
         yield f"From their images, {len(unnamed):,} scans without IDs were grouped into {people:,} people."
+    if len(unnamed) and not doubt and rows["modality"].iloc[0] == "image":
+        yield "Stacks of one head that lie far apart, or in other planes, would pass for different people."
     if strays:
         yield f"Left out, as they have no ID and belong to no stack of slices: {strays:,} images."
     aliases = named.drop_duplicates("given_subject").groupby("subject")["given_subject"].agg(sorted)
