@@ -185,3 +185,26 @@ def test_aibl_joins_its_diagnoses_through_the_dates_of_its_scans(tmp_path):
         assert lines(cohort, "subject", "label", "sex", "site") == expected
         assert lines(cohort, "session", "age")[:2] == [("bl", 69.7), ("m18", 71.3)]
         assert len(cohort.skipped) == 1
+
+
+def test_without_dates_only_a_diagnosis_that_never_changed_is_taken(tmp_path):
+    touch(tmp_path, aibl_name(1, "2008-03-04", 1), aibl_name(2, "2008-03-04", 2))
+    write(tmp_path / "dx.csv", "RID,VISCODE,DXCURREN\n1,bl,1\n1,m18,1\n2,bl,2\n2,m18,3\n")
+    assert list(read(tmp_path).table["label"]) == ["CN", ""]
+    write(tmp_path / "images.csv", "Image Data ID,Subject,Group,Visit,Acq Date\nI2,2,Patient,m18,3/04/2008\n")
+    assert list(read(tmp_path).table["label"]) == ["CN", "AD"]
+
+
+def test_a_studys_table_survives_a_spreadsheet(download):
+    table = "RID;EXAMDATE;DXCHANGE;DXCURREN\n295;09.05.2006;\u22124;2,0\n4.005;02.06.2011;#REF!;\uff11\n"
+    assert list(read(download, labels=write(download / "t.csv", table)).table["label"]) == [
+        "MCI",
+        "",
+        "",
+        "CN",
+    ]
+
+
+def test_a_cohort_table_may_have_the_studys_columns(download):
+    table = write(download / "t.csv", f"path,PTID,EXAMDATE,DIAGNOSIS\n{SCANS[0]},{A},2006-05-09,3\n")
+    assert lines(read(table), "subject", "label") == [(A, "AD")]

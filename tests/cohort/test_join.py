@@ -26,6 +26,7 @@ def joined(tmp_path, names, table, **options):
         (["mri/mwp1s1.nii", "mri/mwp1s2.nii"], ["s1", "s2"]),
         (["mwp1001.nii", "mwp1002.nii"], ["1", "2"]),
         (["002_S_0295.nii", "sub-ADNI002S0413_T1w.nii"], ["295", "413"]),
+        (["Zoe\u0308 1.nii", "Zoe\u0308 2.nii"], ["Zoë 1", "Zoë\xa02"]),
         (["Anna/t1.nii", "Bo/t1.nii"], ["anna", "bo"]),
     ],
 )

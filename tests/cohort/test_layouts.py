@@ -228,3 +228,39 @@ def test_any_tree_ends_in_a_cohort_or_a_clear_error(tmp_path_factory, names, mod
         assert cohort.table["file"].is_unique
         assert set(cohort.table["path"]).isdisjoint(cohort.skipped["path"])
         assert (cohort.table.groupby("visit")[["subject", "label"]].nunique() == 1).all(axis=None)
+
+
+def test_bids_is_found_inside_the_folder_that_it_was_unzipped_to(tmp_path):
+    for name in ("a", "a/derivatives/x", "b"):
+        write(
+            touch(tmp_path / name, "sub-01/anat/sub-01_T1w.nii") / "participants.tsv",
+            "participant_id\tdx\nsub-01\tAD",
+        )
+        if name != "b":
+            assert lines(read(tmp_path), "subject", "label") == [("sub-01", "AD")]
+    with pytest.raises(AlveusError, match="data sets that use the same IDs"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["batch1/a.nii", "batch1/b.nii", "batch2/c.nii"],
+        ["p1/bl/t1.nii", "p1/m12/t1.nii", "p2/bl/t1.nii"],
+        ["x/sub-01_ses-1_T1w.nii", "y/sub-02_ses-1_T1w.nii", "y/sub-02_ses-2_T1w.nii"],
+        [adni_name("002_S_0295", "", image).rpartition("/")[2] for image in (1, 2, 3)],
+    ],
+)
+def test_scans_are_not_pooled_without_a_sign_that_they_share_a_visit(tmp_path, names):
+    touch(tmp_path, *names)
+    for inputs in ([tmp_path], [tmp_path / name for name in names]):
+        assert read_inputs(inputs, ReadOptions()).table["visit"].nunique() == 3
+
+
+def test_one_id_in_two_inputs_is_not_pooled(tmp_path):
+    files = [touch(tmp_path / name, "sub-01_ses-1_T1w.nii") / "sub-01_ses-1_T1w.nii" for name in "ab"]
+    for inputs in (files, [file.parent for file in files]):
+        assert lines(read_inputs(inputs, ReadOptions()), "path", "visit") == [
+            (str(files[0]), 0),
+            (str(files[1]), 1),
+        ]

@@ -104,7 +104,7 @@ def test_a_workbook_reads_as_the_text_does(folder):
 
 def test_labels_are_one_class_whatever_their_case_and_missing_ones_are_empty(folder):
     rows = "".join(
-        f"a.nii,s{n},{label}\n" for n, label in enumerate(["AD", "ad ", "AD", "n/a", "", "NA", "1.0"])
+        f"a.nii,s{n},{label}\n" for n, label in enumerate(["AD", "ad ", "AD.", "n/a", "", "NA", "1.0"])
     )
     cohort = read(write(folder / "t.csv", "path,ID,diagnosis\n" + rows))
     assert list(cohort.table["label"]) == ["AD", "AD", "AD", "", "", "", "1"]

@@ -1,6 +1,7 @@
 """What the text in a cell means."""
 
 import re
+import unicodedata
 from collections import Counter
 from math import nan
 
@@ -17,8 +18,6 @@ MISSING = NOT_GIVEN | {
     "tbd",
     "-4",
     "-999",
-    "#value!",
-    "#ref!",
 }
 SEXES = {
     **dict.fromkeys(["f", "female", "w", "woman", "women"], "F"),
@@ -40,10 +39,23 @@ AGE = re.compile(
     rf"[>\u2265]?=? ?({NUMBER})(?: ?[-\u2013] ?(\d{{1,3}}))? ?(?:\+|y|yo|yrs?|years?)?", re.IGNORECASE
 )
 OLDEST = 120
+GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019]\d{3})+")
+SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
+
+
+def as_typed(cell: str) -> str:
+    """With single plain spaces, and one form for accents, full-width characters and the minus sign."""
+    plain_text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    return " ".join(plain_text.split())
 
 
 def is_missing(cell: str) -> bool:
-    return cell.casefold() in MISSING
+    return cell.casefold() in MISSING or SPREADSHEET_ERROR.fullmatch(cell) is not None
+
+
+def ungrouped(cell: str) -> str:
+    """A whole number without the marks between its thousands."""
+    return re.sub(r"\D", "", cell) if GROUPED.fullmatch(cell) else cell
 
 
 def to_number(cell: str) -> float:
@@ -53,7 +65,7 @@ def to_number(cell: str) -> float:
 
 def to_age(cell: str) -> float:
     """Years, from "71,5", "071Y", "89+" or the range "70-75"; NaN if it is none."""
-    if not (found := AGE.fullmatch(" ".join(cell.split()))):
+    if not (found := AGE.fullmatch(cell)):
         return nan
     age = (to_number(found[1]) + to_number(found[2] or found[1])) / 2
     return age if 0 <= age <= OLDEST else nan
@@ -70,13 +82,13 @@ def to_code(cell: str) -> str:
         return ""
     if re.fullmatch(r"-?\d+[.,]\d+", cell):
         return cell.replace(",", ".").rstrip("0").rstrip(".")
-    return " ".join(cell.split())
+    return cell
 
 
 def one_spelling(cells: list[str]) -> list[str]:
-    """Cells that differ only in case take their commonest spelling."""
+    """Cells that differ only in case or a final period take their commonest spelling."""
     counts = Counter(cells)
     spelling: dict[str, str] = {}
     for cell in sorted(counts, key=lambda cell: -counts[cell]):
-        spelling.setdefault(cell.casefold(), cell)
-    return [spelling[cell.casefold()] for cell in cells]
+        spelling.setdefault(cell.casefold().rstrip("."), cell)
+    return [spelling[cell.casefold().rstrip(".")] for cell in cells]

@@ -122,4 +122,4 @@ def _folded(label: str) -> str:
 
 
 def _plain(label: str) -> str:
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)|['\u2019]", "", _folded(label))
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)|['\u2019]|\.$", "", _folded(label))

@@ -26,7 +26,7 @@ def find_columns(
         if present := [name for name in choices.split() if name in names]:
             columns.setdefault(role, names.index(present[0]))
     for role, tiers in _candidates(names).items():
-        if role not in settled and role not in columns:
+        if settled.get(role) != "" and role not in columns:
             for tier in tiers:
                 if free := [one for one in tier if one not in columns.values() and _suits(role, sheet, one)]:
                     columns[role] = _decide(role, free, sheet, options, findings)
@@ -71,7 +71,7 @@ def _suits(role: str, sheet: Sheet, index: int) -> bool:
         return True
     return any(
         format_named(cell) or re.search(r"[^\W\d]\w[/\\]|[/\\]\w*[^\W\d]\w", cell) or _is_folder(sheet, cell)
-        for cell in sheet.column(index)
+        for cell in set(sheet.file_names(index))
     )
 
 

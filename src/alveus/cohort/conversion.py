@@ -1,6 +1,6 @@
 """Stable and progressive MCI: whether a person with MCI at baseline has AD within some months."""
 
-from math import isnan
+from math import isnan, nan
 
 from alveus.cohort.classes import meaning
 from alveus.cohort.dates import session_months
@@ -64,6 +64,7 @@ def _earliest(visits: list[Row]) -> Row:
 
 
 def _months(row: Row, baseline: Row) -> float:
-    """As planned where both visits' names say so, since a visit is seldom on its day; else by date."""
+    """As planned where both visits' names say so, since a visit is seldom on its day; else by date or age."""
     planned = session_months(row.session) - session_months(baseline.session)
-    return row.days_from(baseline) / DAYS_PER_MONTH if isnan(planned) else planned
+    elapsed = row.days_from(baseline) / DAYS_PER_MONTH, 12 * (row.age - baseline.age)
+    return next((months for months in (planned, *elapsed) if not isnan(months)), nan)

@@ -13,7 +13,7 @@ CONVENTIONS = {"ADNI": adni, "AIBL": aibl, "OASIS": oasis, "BIDS": bids}
 NO_CONVENTION = "folder"
 
 
-def describe_scans(listing: Listing, findings: Findings) -> str:
+def describe_scans(listing: Listing, wanted: str | None, findings: Findings) -> str:
     """Fill in what the paths say, and return the name of the layout that most of them follow."""
 
     def file_name(scan: Row) -> str:
@@ -32,17 +32,20 @@ def describe_scans(listing: Listing, findings: Findings) -> str:
             break
     else:
         name = NO_CONVENTION
-        loose_files.describe(listing)
+        loose_files.describe(listing, wanted)
         label_by_folder(listing.scans, guess=True)
+        loose_files.find_sessions(listing.scans)
     findings.layouts.append("class folders" if name == NO_CONVENTION and _labelled(listing) else name)
     return name
 
 
-def name_sessions_by_date(scans: list[Row]) -> None:
-    """For the archive's scans that no table has given a visit's name."""
+def name_sessions(scans: list[Row], layout: str) -> None:
+    """The archive's scans that no table has placed at a visit are told apart by their date or number."""
     for scan in scans:
-        if scan.dated and not scan.session:
+        if layout in ("ADNI", "AIBL") and scan.dated and not scan.session:
             scan.session = date.fromordinal(int(scan.day)).isoformat()
+        elif scan.image and not scan.dated and not scan.session:
+            scan.session = f"I{scan.image}"
 
 
 def _declares(layout: str, root: Path) -> bool:

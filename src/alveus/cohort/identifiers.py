@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
+from alveus.cohort.cells import as_typed, ungrouped
 from alveus.cohort.rows import Row
 from alveus.imaging.formats import split_name
 
@@ -93,12 +94,12 @@ def _numbers(name: str) -> Iterator[str]:
 
 def _parts(path: str) -> list[str]:
     *folders, name = path.replace("\\", "/").split("/")
-    return [*folders, re.sub(r"^(s\d*)?mw[pc]1r?(?=sub-)|^(s\d*)?mw[pc]1", "", split_name(name)[0])]
+    return [*folders, re.sub(r"^(s\d*)?mw[pc]1", "", split_name(name)[0])]
 
 
 @lru_cache(maxsize=256)
 def _runs(name: str) -> list[tuple[str, str]]:
-    words = WORDS.findall(name)
+    words = WORDS.findall(as_typed(name))
     spans = [
         (start, end) for end in range(1, len(words) + 1) for start in range(max(0, end - LONGEST_ID), end)
     ]
@@ -116,6 +117,7 @@ def _unique_by(form: Callable[[str], str], names: set[str]) -> dict[str, str]:
 @lru_cache(maxsize=4096)
 def _unpunctuated(name: str) -> str:
     """Without case, punctuation, or the prefixes of BIDS and Clinica: sub-ADNI002S0295 is 002_S_0295."""
+    name = ungrouped(as_typed(name))
     name = re.sub(r"^sub[-_](adni(?=\d{3}s)|aibl(?=\d))?", "", name.casefold()).replace("oasis", "oas")
     name = re.sub(r"^(oas[12])_", r"\1", name)
     return re.sub(r"[\W_]+(?!\d)|(?<![\d\W_])[\W_]+|^[\W_]+", "", re.sub(r"[\W_]+", "_", name))

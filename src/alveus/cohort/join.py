@@ -53,9 +53,7 @@ def join(scans: list[Row], tables: list[Records], findings: Findings) -> dict[st
     for scan in scans:
         own, history = joined.own.get(scan, []), joined.histories.get(scan.subject, [])
         scan.unlisted = not own and not history
-        _take(
-            scan, own, [row for row in history if not row.path or row.subject != scan.subject], sessions_agree
-        )
+        _take(scan, own, [row for row in history if not row.path], sessions_agree)
         if by_entry:
             scan.label = scan.entry or scan.label
         elif scan.label == "MCI" and BROADER.get(meaning(scan.entry)) == "MCI":
@@ -73,6 +71,8 @@ def join(scans: list[Row], tables: list[Records], findings: Findings) -> dict[st
 def _assign(table: Records, scans: list[Row], joined: Joined, findings: Findings) -> None:
     """Hand each line to its file and to its person."""
     files = _files_named(table.rows, scans)
+    for row in table.rows if not files else []:
+        row.path = "" if row.subject else row.path  # they name other files of the same people
     for row, scan in files:
         joined.own.setdefault(scan, []).append(row)
         if row.subject and (row.path or not scan.subject):
@@ -158,7 +158,7 @@ def _take(scan: Row, own: list[Row], history: list[Row], sessions_agree: bool) -
             scan.day = row.day
         if row.path and row.modality:
             scan.modality, scan.unfit = row.modality, ""
-        scan.fill(row, OF_A_FILE if row.path else ("session", "day", "age"))
+        scan.fill(row, OF_A_FILE if row.path else ("day", "age") if row.dated else ("session", "age"))
     visits = _visits_of(scan, history, sessions_agree)
     timeless = [
         row for row in history if not row.session and not row.dated and not (row.image and scan.image)
@@ -182,23 +182,22 @@ def _take(scan: Row, own: list[Row], history: list[Row], sessions_agree: bool) -
 
 
 def _visits_of(scan: Row, history: list[Row], sessions_agree: bool) -> list[Row]:
-    """The lines about the scan's visit, the nearest first."""
+    """The lines about the scan's visit: by date, the nearest first, and else by the visit's name."""
     key = session_key(scan.session) if scan.session and sessions_agree else None
     named = [row for row in history if row.session and session_key(row.session) == key]
-    for row in named:
-        scan.fill(row, ["day"])
+    if named and not scan.dated:
+        for row in named:
+            scan.fill(row, ["day"])
+        history = [row for row in history if not row.session]  # no other named visit lends its label
     distances = {row: abs(days) for row in history if not isnan(days := scan.days_from(row))}
-    near = [row for row, days in distances.items() if days <= SAME_VISIT_DAYS]
-    if named:  # a visit that is named but unlabelled does not borrow the label of the one before
-        near = [row for row in near if not row.session or row in named]
-    found = sorted(near, key=distances.__getitem__) + [row for row in named if row not in distances]
-    # Nothing places the scan among these visits. That is no matter if they all agree.
-    unplaced = [row for row in history if row not in distances and (row.dated or row.session)]
-    unplaced = [row for row in unplaced if not (key and row.session) and not scan.named * scan.dated]
-    agreed = len({meaning(row.label) for row in history if row.label and (row.dated or row.session)}) <= 1
-    return found + (
-        [replace(row, session="") if len(unplaced) > 1 else row for row in unplaced] if agreed else []
-    )
+    near = sorted((row for row in distances if distances[row] <= SAME_VISIT_DAYS), key=distances.__getitem__)
+    found = near + [row for row in named if row not in distances]
+    visits = [row for row in history if row.label and (row.dated or row.session)]
+    if named or not visits or any(row in distances or (key and row.session) for row in visits):
+        return found
+    # Nothing places the scan among the person's visits. That is no matter if they all agree.
+    agreed = len({meaning(row.label) for row in visits}) == 1
+    return found + [replace(visits[0], session="")] * agreed
 
 
 def _require_one_label(scan: Row, sources: list[Row]) -> None:

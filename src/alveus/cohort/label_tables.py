@@ -5,6 +5,7 @@ from pathlib import Path
 from alveus.cohort.columns import require_named_columns
 from alveus.cohort.headings import HEADINGS, plain
 from alveus.cohort.join import Records
+from alveus.cohort.layouts.bids import NOT_RAW
 from alveus.cohort.listed import locate_files
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.records import read_records
@@ -26,7 +27,8 @@ def find_tables(
     given = _given(options.labels)
     nearby = [table for table in listing.tables if table.suffix.lower() != ".txt" and table not in given]
     sessions = [table for table in nearby if table.name.endswith("_sessions.tsv") and _is_bids(table)]
-    people = [table for table in nearby if table == listing.root / "participants.tsv"]
+    people = [table for table in nearby if table.name == "participants.tsv" and _is_raw(table, listing.root)]
+    sessions = [table for table in sessions if _is_raw(table, listing.root)]
     others = [table for table in nearby if table not in people and not table.name.startswith("sub-")]
     if is_download and options.labels is not None and options.labels.is_file():
         others += [table for table in _beside(options.labels) if table not in given + others + people]
@@ -45,11 +47,19 @@ def find_tables(
     require_named_columns([sheet for group in sheets for sheet in group], options)
 
     dated = any(scan.dated for scan in listing.scans)
+    bids_decides = all(table.name == "participants.tsv" for table in given)
     found = []
     for index, group in enumerate(sheets):
-        chosen = index < len(given) or (not given and group[0].path not in supporting)
-        rows = [row for sheet in group for row in _read(sheet, chosen, dated, options, findings)]
+        chosen = index < len(given) or (bids_decides and group[0].path not in supporting)
+        try:
+            rows = [row for sheet in group for row in _read(sheet, chosen, dated, options, findings)]
+        except AlveusError as error:
+            if chosen:
+                raise
+            findings.note(f"A table that came with the scans was not used. {error}")
+            continue
         found.append(Records(rows, chosen and group[0].path not in sessions))
+    _require_one_data_set([records for records in found if records.rows], people)
     if unasked := [table.name for table in given + supporting if table != _resolved(options.labels)]:
         findings.note(f"Joined to the scans: {some(unasked, 8)}.")
     return found
@@ -139,6 +149,23 @@ def _header(table: Path) -> list[str]:
 def _beside(table: Path) -> list[Path]:
     files = sorted(table.parent.resolve().iterdir())
     return [file for file in files if file.suffix.lower() in TABLE_EXTENSIONS and not is_clutter(file.name)]
+
+
+def _require_one_data_set(found: list[Records], people: list[Path]) -> None:
+    lists = [
+        {row.subject for row in one.rows}
+        for one in found
+        if one.rows[0].origin.startswith("participants.tsv")
+    ]
+    if len(people) > 1 and sum(map(len, lists)) > len(set().union(*lists)):
+        raise AlveusError(
+            f"{people[0].parent} and {people[1].parent.name} are BIDS data sets that use the same IDs. "
+            "Give one of them, or join their tables from `alveus check --out` and make the IDs distinct."
+        )
+
+
+def _is_raw(table: Path, root: Path) -> bool:
+    return not NOT_RAW.search(table.relative_to(root).as_posix())
 
 
 def _is_bids(table: Path) -> bool:

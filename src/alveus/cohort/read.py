@@ -9,7 +9,7 @@ import pandas as pd
 
 from alveus.cohort.cohort import COLUMNS, Cohort
 from alveus.cohort.conversion import label_conversion
-from alveus.cohort.folder import NO_CONVENTION, describe_scans, name_sessions_by_date
+from alveus.cohort.folder import NO_CONVENTION, describe_scans, name_sessions
 from alveus.cohort.join import join
 from alveus.cohort.label_tables import find_tables
 from alveus.cohort.listed import read_listed
@@ -55,19 +55,20 @@ def read_inputs(inputs: Sequence[Path], options: ReadOptions) -> Cohort:
     scans: list[Row] = []
     loose: list[Row] = []
     for path in paths:
-        if _is_table(path):
-            scans += _from_table(path, options, findings)
-        elif not path.is_dir():
-            loose += (found := [singles[path]] if path in singles else [])
-            scans += found
+        if not path.is_dir() and not _is_table(path):
+            found = [singles[path]] if path in singles else []
+            loose += found
+        elif _is_table(path):
+            found = _from_table(path, options, findings)
         elif study := as_one_study(path, listing := walk(path, findings), options):
-            loose.append(study)
-            scans.append(study)
+            loose += (found := [study])
         else:
             found = _from_folder(path, listing, options, findings, spare_strangers=True)
-            for scan in found if len(paths) > 1 else []:
+            for scan in found if len(paths) > 1 and listing.scans[0].file != str(listing.root) else []:
                 scan.path, scan.pet = (path / scan.path).as_posix(), scan.pet and (path / scan.pet).as_posix()
-            scans += found
+        for scan in found if path not in singles else []:
+            scan.source = str(path)
+        scans += found
     if loose and options.labels:
         _with_labels(loose, options, findings)
     if findings.skipped:
@@ -78,7 +79,7 @@ def read_inputs(inputs: Sequence[Path], options: ReadOptions) -> Cohort:
 def _from_folder(
     source: Path, listing: Listing, options: ReadOptions, findings: Findings, spare_strangers: bool
 ) -> list[Row]:
-    layout = describe_scans(listing, findings)
+    layout = describe_scans(listing, options.modality, findings)
     scans = listing.scans
     tables = find_tables(
         listing, layout != NO_CONVENTION or any(scan.named for scan in scans), options, findings
@@ -87,8 +88,7 @@ def _from_folder(
         for scan in scans:
             scan.label = ""  # the table that was asked for decides, not the folders
     histories = join(scans, tables, findings) if tables else {}
-    if layout in ("ADNI", "AIBL"):
-        name_sessions_by_date(scans)
+    name_sessions(scans, layout)
     select_kind(scans, options.modality, spare_strangers and layout == NO_CONVENTION, findings)
     scans = findings.without_unfit(scans)
     if options.labels and scans and all(scan.unlisted for scan in scans):

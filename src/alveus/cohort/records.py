@@ -34,6 +34,9 @@ def read_records(
     for role, name, meaning in _MEANINGS:
         if role in columns:
             values[name] = [meaning(cell) for cell in sheet.column(columns[role])]
+    for role in ("path", "pet"):
+        if role in columns:
+            values[role] = sheet.file_names(columns[role])
     for role in ("age", "sex", "slice"):
         if role in columns:
             values[role] = _understood(role, sheet, columns[role], study is not None, findings)
@@ -54,22 +57,16 @@ def read_records(
     return rows, set(columns)
 
 
-def _file_name(cell: str) -> str:
-    return "" if cells.is_missing(cell) else cell
-
-
 _MEANINGS: tuple[tuple[str, str, Callable[[str], Any]], ...] = (  # role, field of Row, meaning of a cell
-    ("path", "path", _file_name),
-    ("pet", "pet", _file_name),
     ("session", "session", cells.to_code),
     ("site", "site", cells.to_code),
     ("fold", "fold", cells.to_code),
     ("modality", "modality", cells.to_code),
     ("space", "space", cells.to_code),
     ("part", "part", lambda cell: cells.PARTS.get(plain(cell), "")),
-    ("image", "image", lambda cell: re.sub(r"^[Ii](?=\d+$)", "", cells.to_code(cell))),
+    ("image", "image", lambda cell: re.sub(r"^[Ii](?=\d+$)", "", cells.to_code(cells.ungrouped(cell)))),
     ("birth", "born", midyear),
-    ("days", "day", cells.to_number),
+    ("days", "day", lambda cell: cells.to_number(cells.ungrouped(cell))),
     ("years", "day", lambda cell: cells.to_number(cell) * DAYS_PER_YEAR),
 )
 
@@ -83,7 +80,7 @@ def _subjects(sheet: Sheet, index: int, findings: Findings) -> list[str]:
                 f"{sheet.place(row)}: a spreadsheet has rounded the ID to {subject}, so people cannot be "
                 "told apart. Format the column as text, and enter the IDs again."
             )
-    if all(re.fullmatch(r"(\d+[.,]0+)?", subject) for subject in ids):
+    if all(re.fullmatch(r"(\d+[.,]00?)?", subject) for subject in ids):
         ids = [cells.to_code(subject) for subject in ids]
     spelled = cells.one_spelling(ids)
     if other := next(((old, new) for old, new in zip(ids, spelled, strict=True) if old != new), None):
@@ -101,12 +98,17 @@ def _labels(sheet: Sheet, index: int, study: StudyTable | None, by_default: bool
 
 
 def _decoded(column: list[str], codes: dict[str, str]) -> list[str]:
-    found = [cells.to_code(cell) for cell in column]
-    if "1" not in codes:
-        return [codes.get(cell, cell) for cell in found]
-    if "0" in found and "0" not in codes:  # the user's own numbers, under the study's heading
+    found = [
+        cell if isnan(number := cells.to_number(cell)) else f"{number:g}"
+        for cell in map(cells.to_code, column)
+    ]
+    if (
+        "1" in codes and "0" in found and "0" not in codes
+    ):  # the user's own numbers, under the study's heading
         return found
-    return [codes.get(cell, cell if isnan(cells.to_number(cell)) else "") for cell in found]
+    return [
+        codes.get(cell.casefold(), "" if "1" in codes and re.search(r"\d", cell) else cell) for cell in found
+    ]
 
 
 def _understood(role: str, sheet: Sheet, index: int, of_study: bool, findings: Findings) -> list[Any]:

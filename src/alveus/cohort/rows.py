@@ -37,6 +37,7 @@ class Row:
     origin: str = ""  # the table and line
     is_folder: bool = False  # a DICOM series
     named: bool = False  # the person is certain, as the path follows a convention
+    source: str = ""  # of several inputs, which one; the same ID in two may be two people
     unfit: str = ""  # why this scan is to be skipped
     is_partner: bool = False  # a PET that is now in the row of its T1
     unlisted: bool = False  # a scan that the label table does not have

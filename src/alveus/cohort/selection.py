@@ -30,9 +30,9 @@ def select_kind(scans: list[Row], wanted: str | None, spare_strangers: bool, fin
     kinds = {scan.modality or wanted or "T1" for scan in usable}
     if kinds == {"image"}:
         return
-    if wanted in kinds and any(scan.modality == wanted for scan in usable):
+    if wanted and any(scan.modality == wanted for scan in usable):
         for scan in usable:  # beside scans that are named as wanted, those that are not are T1
-            scan.modality = scan.modality or ("" if scan.is_folder else "T1")
+            scan.modality = scan.modality or "T1"
     kind = wanted or next((kind for kind in NAMES if kind in kinds), "T1")
     chosen = [scan for scan in usable if scan.modality in (kind, "")]
     paired = _pair(chosen, [scan for scan in usable if scan.modality == "FDG"]) if kind != "FDG" else set()

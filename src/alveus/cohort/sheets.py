@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from alveus.cohort.cells import as_typed, is_missing
 from alveus.cohort.headings import KNOWN_HEADINGS, plain
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import FORMULA
@@ -38,7 +39,11 @@ class Sheet:
     remark: str = ""  # for the user
 
     def column(self, index: int) -> list[str]:
-        return [cells[index] for _, cells in self.lines]
+        return [as_typed(cells[index]) for _, cells in self.lines]
+
+    def file_names(self, index: int) -> list[str]:
+        """A column letter for letter."""
+        return ["" if is_missing(cells[index]) else cells[index] for _, cells in self.lines]
 
     def place(self, row: int) -> str:
         return f"{self.path.name}, line {self.lines[row][0]}"
@@ -52,6 +57,8 @@ def read_sheet(path: Path, expected: Iterable[str] = (), header_only: bool = Fal
             raise AlveusError(f"{path} does not exist, or is not a file. Give a CSV, TSV or xlsx table.")
         if path.suffix.lower() in OLD_WORKBOOKS:
             raise AlveusError(f"{path.name} is in a format that is not read. Save it as xlsx or CSV.")
+        if path.stat().st_size == 0:
+            return _under_header(path, [], 1, header_only)
         _require_within(path, path.stat().st_size, MAX_BYTES, "bytes")
         if path.suffix.lower() in WORKBOOKS:
             return _read_workbook(path, known, header_only)
@@ -70,7 +77,9 @@ def _read_text(path: Path, known: set[str], header_only: bool) -> Sheet:
     ).unicode_markup
     if text and "\0" in text:
         raise AlveusError(f"{path.name} is not a text table. Give a CSV, TSV or xlsx file.")
-    text = re.sub(r"\r+\n?", "\n", text or "").rstrip("\x1a")
+    text = re.sub(r"\r+\n?", "\n", text or "").rstrip(
+        "\x1a\n" + DELIMITERS
+    )  # Excel may add a million empty rows
     top = text[: 2**17].split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     candidates = {
         delimiter: _find_header(enumerate(csv.reader(top, **_dialect(delimiter)), 1), known)

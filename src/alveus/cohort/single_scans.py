@@ -1,6 +1,7 @@
 """Scans that the user names one by one: files, and folders that hold one DICOM study."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 from alveus.cohort.layouts.loose_files import describe_file
@@ -19,6 +20,7 @@ def single_scans(files: list[Path], options: ReadOptions) -> dict[Path, Row]:
     """A row for each file, but only one where a wildcard named both files of a pair, or every slice."""
     scans: dict[Path, Row] = {}
     covered: set[Path] = set()
+    names = Counter(file.name for file in files)
     for file in files:
         if file in covered:
             continue
@@ -28,6 +30,8 @@ def single_scans(files: list[Path], options: ReadOptions) -> dict[Path, Row]:
         elif is_dicom(file) and (header := read_header(file)) and kind_of(header) == "FDG":
             scan.modality = "FDG"
         _describe(scan, file.name, options)
+        if names[file.name] > 1 or not (scan.session or scan.dated or scan.modality == "image"):
+            scan.source = scan.path  # nothing shows that it shares a visit with another, so it is not pooled
         if len(files) > 1:
             try:
                 covered.update(scan_files(file))

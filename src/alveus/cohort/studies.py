@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from alveus.cohort.headings import plain
 
 DIAGNOSES = {"1": "CN", "2": "MCI", "3": "AD"}
-ADNI_NAMES = {"Dementia": "AD", "SMC": "CN", "NL": "CN", "Patient": ""}  # "Patient" says nothing
+ADNI_NAMES = {"dementia": "AD", "smc": "CN", "nl": "CN"}
 ADNI_CODES = {
     "diagnosis": DIAGNOSES | ADNI_NAMES,
     "dxcurren": DIAGNOSES,
@@ -13,7 +13,10 @@ ADNI_CODES = {
     "dxchange": {
         code: name for name, codes in {"CN": "179", "MCI": "248", "AD": "356"}.items() for code in codes
     },
-    **dict.fromkeys(["dx", "dxbl", "group", "researchgroup"], ADNI_NAMES),
+    **dict.fromkeys(["dx", "dxbl"], ADNI_NAMES),
+    **dict.fromkeys(
+        ["group", "researchgroup"], ADNI_NAMES | {"patient": ""}
+    ),  # said of anyone not yet grouped
 }
 RATINGS = {"0": "CN", "0.5": "AD", "1": "AD", "2": "AD", "3": "AD"}
 FROM_RATINGS = (
@@ -37,13 +40,13 @@ class StudyTable:
     unless: str = ""  # headings which show that a user has made the table their own
 
 
-ADNI_VISIT = {"subject": "ptid rid", "session": "viscode2 viscode", "date": "examdate", "path": "", "pet": ""}
+ADNI_VISIT = {"subject": "ptid rid", "session": "viscode2 viscode", "date": "examdate"}
 OWN_LABELS = "label group dx diagnosis class"
 STUDY_TABLES = (
     StudyTable(
         "the archive's list of images",
         ("imagedataid imageid", "subject subjectid", "group researchgroup", "acqdate studydate"),
-        {"label": "", "entry": "group researchgroup", "session": "", "modality": ""},
+        {"label": "", "entry": "group researchgroup", "modality": ""},
         codes=ADNI_CODES,
         unless="label dx diagnosis",
     ),

@@ -14,7 +14,7 @@ def number_visits(scans: list[Row], findings: Findings) -> dict[Row, tuple[int, 
     """Each scan's visit, and the years since its person's first."""
     people: dict[object, dict[object, Visit]] = {}
     for scan in scans:
-        people.setdefault(scan.subject or scan, {}).setdefault(
+        people.setdefault((scan.source, scan.subject or scan), {}).setdefault(
             (_occasion(scan), meaning(scan.label)), []
         ).append(scan)
 

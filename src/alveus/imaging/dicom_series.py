@@ -20,6 +20,7 @@ FIELDS = [
     *["Rows", "Columns", "NumberOfFrames", "ImagePositionPatient", "ImageOrientationPatient"],
     *["RescaleSlope", "RescaleIntercept", "PerFrameFunctionalGroupsSequence"],
 ]
+LONGEST_T1_ECHO_MS = 8  # of a 3D gradient echo
 FEWEST_SLICES = 20  # a localizer has fewer
 
 
@@ -108,9 +109,10 @@ def choose_series(found: list[Series], modality: str, path: Path) -> Series:
     wanted = "FDG" if modality == "FDG" else "T1"
     if len(found) == 1 and wanted == "T1" and found[0].kind in ("MR", ""):
         return found[0]
-    if fitting := [one for one in found if one.kind in (wanted, "")]:
+    possible = [one for one in found if wanted == "T1" or _text(one.headers[0], "Modality") != "MR"]
+    if fitting := [one for one in possible if one.kind in (wanted, "")]:
         return max(fitting, key=_merit)
-    listing = "; ".join(f"{one.name} ({one.kind})" for one in found[:12])
+    listing = "; ".join(f"{one.name} ({one.kind or 'MR'})" for one in found[:12])
     remedy = (
         "Give --modality FDG for PET." if any(one.kind == "FDG" for one in found) else "Give that series."
     )
@@ -124,6 +126,7 @@ def read_header(file: Path) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):  # they quote the patient's fields
             header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=FIELDS, force=True)
+            kind_of(header)  # pydicom parses a field, and finds it damaged, only when it is used
             return header if header.get("Rows") and frames_in(header) else None
     except Exception:  # pydicom has no one error for a damaged file
         return None
@@ -143,9 +146,12 @@ def kind_of(header: Any) -> str:
     if sequences.NOT_T1.search(_text(header, "SeriesDescription") or described):
         return "MR"
     contrast = f"{described} {_text(header, 'AcquisitionContrast')} {_text(header, 'ImageType')}"
-    echo_ms = float(header.get("EchoTime") or "inf")
-    short_echo_3d = _text(header, "MRAcquisitionType") == "3D" and echo_ms < 8
-    return "T1" if sequences.T1.search(contrast) or short_echo_3d else "MR"
+    echo_ms = header.get("EchoTime") or 0
+    if sequences.T1.search(contrast) or (
+        0 < echo_ms < LONGEST_T1_ECHO_MS and header.get("MRAcquisitionType") == "3D"
+    ):
+        return "T1"
+    return "MR" if echo_ms >= LONGEST_T1_ECHO_MS else ""
 
 
 def frames_in(header: Any) -> int:

@@ -4,7 +4,7 @@ import re
 
 T1 = re.compile(r"(?<![a-z])m?t1(?!\d)|mp2?[ _-]?rage|^mpr(?![a-z])|spgr|bravo|tfl3d|t1w|3dt1", re.IGNORECASE)
 NOT_T1 = re.compile(
-    r"(?<![a-z0-9])(t2w?|t2star|flair|dwi|dti|adc|bold|fmri|rsfmri|asl|swi|tof|(brain)?mask(ed)?|a?seg|dseg"
+    r"(?<![a-z0-9])(t2w?|t2star|flair|dwi|dti|adc|bold|fmri|rsfmri|asl|swi|tof|(brain)?mask(ed)?|[adf]?seg"
     r"|locali[sz]er|(aahead)?scout|survey|calibration|field_?map(ping)?)(?![a-z0-9])",
     re.IGNORECASE,
 )

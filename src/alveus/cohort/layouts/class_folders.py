@@ -11,6 +11,11 @@ from alveus.cohort.rows import Row
 MOST_CLASSES = 20
 MOST_VOLUMES_OF_A_PERSON = 12  # on average
 NOT_NAMES = {*MODALITIES, *PARTS, "images", "scans", "data", "nifti", "nii", "dicom", "dcm", "raw"}
+BATCH = re.compile(
+    r"(batch|site|cent(er|re)|scanner|dis[ck]|part|set|fold|group|cohort|run|new|old|oasis|aibl)(?![a-z])"
+    r"|adni\w{0,2}$|(19|20)\d\d-\d\d|[\d.]+ ?t$",
+    re.IGNORECASE,
+)
 NUMBERED_CLASS = re.compile(r"(class|label|group|cdr)?[-_ ]?\d(\.5)?", re.IGNORECASE)
 
 
@@ -60,12 +65,30 @@ def _could_be_classes(level: dict[Row, str]) -> bool:
 
 def _name_people(level: dict[Row, str]) -> None:
     people = {(scan.label, name) for scan, name in level.items()}
-    volumes = sum(scan.modality != "image" and not scan.unfit for scan in level)
-    worded_pictures = not volumes and not any(re.search(r"\d", name) for _, name in people)  # axial, coronal
-    if volumes > MOST_VOLUMES_OF_A_PERSON * len(people) or worded_pictures:
+    if not _could_be_people(level):
         return
     # A few names in two classes are people whose diagnosis changed. If most are, each class counts from one.
     classes_of = Counter(name for _, name in people)
     restarts = 2 * sum(count > 1 for count in classes_of.values()) > len(classes_of)
     for scan, name in level.items():
         scan.subject = f"{scan.label}/{name}" if restarts else name
+
+
+def _could_be_people(level: dict[Row, str]) -> bool:
+    """A person's scans are pooled, so folders that merely sort the scans of many must not pass for people."""
+    scans = [scan for scan in level if not scan.unfit]
+    folders = {(scan.label, level[scan]) for scan in scans}
+    volumes = [scan for scan in scans if scan.modality != "image"]
+    if len(volumes) > MOST_VOLUMES_OF_A_PERSON * len(folders) or all(
+        BATCH.match(name) for _, name in folders
+    ):
+        return False
+    if all(re.search(r"\d", name) for _, name in folders):
+        return True
+    file_names = [scan.path.rpartition("/")[2] for scan in volumes]
+    named_after = all(
+        level[scan].casefold() in name.casefold() for scan, name in zip(volumes, file_names, strict=True)
+    )
+    return bool(volumes) and (
+        named_after or 2 * len(set(file_names)) <= len(volumes) or len(volumes) == len(folders)
+    )

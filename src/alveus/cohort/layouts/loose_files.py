@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from alveus.cohort.dates import YEAR_FIRST, to_day
 from alveus.cohort.identifiers import ADNI_ID, OASIS_ID, take_oasis_id
@@ -17,6 +18,7 @@ BIDS_SUBJECT = re.compile(r"(?:^|[/_]|mw[pc]1)(sub-[A-Za-z0-9]+)")
 SESSION = re.compile(
     r"(?<![a-z])(ses-[a-z0-9]+|(?:visit|session|tp)[-_ ]?\d+|baseline|follow-?up\d*)", re.IGNORECASE
 )
+SHORT_SESSION = re.compile(r"(?<![^/_ -])(bl|sc|m\d{1,3}|v\d\d?)(?![^/_ .-])", re.IGNORECASE)
 DATE = re.compile(rf"(?<!\d){YEAR_FIRST.pattern}")
 PET = re.compile(r"(?<![a-z])(pet|fdg|fdgpet)(?![a-z])", re.IGNORECASE)
 ARCHIVE_NAME = re.compile(r"(?:ADNI_\d{3}_S_\d+|AIBL_\d+)_(?:MR|PT)_(.*?)_(?:br|Br)_")
@@ -24,8 +26,10 @@ ARCHIVE_NAME = re.compile(r"(?:ADNI_\d{3}_S_\d+|AIBL_\d+)_(?:MR|PT)_(.*?)_(?:br|
 OTHER_PRODUCT = re.compile(r"s?\d*(m0?w[pc][1-6]|w[pc][1-6]|r?[pc][0-6]|wm|wj_|i?y_|m|w)")
 
 
-def describe(listing: Listing) -> None:
-    listing.scans = [part for scan in listing.scans for part in _from_headers(scan, listing.dicom.get(scan))]
+def describe(listing: Listing, wanted: str | None) -> None:
+    listing.scans = [
+        part for scan in listing.scans for part in _from_headers(scan, listing.dicom.get(scan), wanted)
+    ]
     for scan in listing.scans:
         describe_file(scan)
     stems = {scan: split_name(scan.path.rpartition("/")[2])[0] for scan in listing.scans}
@@ -69,7 +73,15 @@ def describe_file(scan: Row) -> None:
         scan.modality = "FDG"
 
 
-def _from_headers(scan: Row, names: list[str] | None) -> list[Row]:
+def find_sessions(scans: list[Row]) -> None:
+    """Words such as bl, m12 and v2, which pass for a visit only where the person has another name."""
+    for scan in scans:
+        if scan.subject and not scan.session:
+            words = [word for word in SHORT_SESSION.findall(scan.path) if word not in scan.subject]
+            scan.session = words[0] if words else ""
+
+
+def _from_headers(scan: Row, names: list[str] | None, wanted: str | None) -> list[Row]:
     """A DICOM folder as the scans that it holds. As a rule one header tells; reading all would take long."""
     files = [Path(name) for name in names or []]
     first = next(filter(None, map(read_header, files[:3])), None)
@@ -78,20 +90,19 @@ def _from_headers(scan: Row, names: list[str] | None) -> list[Row]:
     if frames_in(first) > 1 and len(files) > 1:  # each file is a whole scan
         rows = [Row(f"{scan.path}/{file.name}".removeprefix("./"), str(file)) for file in files]
         return [
-            _described(row, [header])
+            _described(row, [header], wanted)
             for row, file in zip(rows, files, strict=True)
             if (header := read_header(file))
         ]
-    if kind_of(first) == "T1":
-        return [_described(scan, [first])]
-    return [_described(scan, [series.headers[0] for series in find_series(files)])]
+    if kind_of(first) in ("", wanted or "T1"):
+        return [_described(scan, [first], wanted)]
+    return [_described(scan, [series.headers[0] for series in find_series(files)], wanted)]
 
 
-def _described(scan: Row, headers: list) -> Row:
+def _described(scan: Row, headers: list[Any], wanted: str | None) -> Row:
     kinds = {kind_of(header) for header in headers}
     scan.day = to_day(str(headers[0].get("StudyDate") or ""))
-    if "T1" in kinds or "FDG" in kinds:
-        scan.modality = "" if "T1" in kinds else "FDG"  # a folder with a T1 may hold the PET as well
-    elif "" not in kinds:
+    scan.modality = next((kind for kind in (wanted, "T1", "FDG") if kind and kind in kinds), "")
+    if not scan.modality and "" not in kinds:
         scan.unfit = f"Its DICOM header shows no T1 or FDG-PET ({', '.join(sorted(kinds))})."
     return scan
