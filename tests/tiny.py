@@ -15,6 +15,8 @@ TINY = {
     "SupportVectors": {"spacing": 8},
     "NaiveBayes": {"spacing": 8},
     "RandomForest": {"spacing": 8, "trees": 10},
+    "RepBoTNetMethod": {"spacing": 5, "width": 4},
+    "VECNNMethod": {"size": 36, "width": 4},
     "Linear": {"spacing": 8},
     "ResizerSwinMethod": {
         "count": 2,

@@ -7,12 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from alveus.methods.experiments import Paper
 from alveus.methods.method import Method, Task, Variant
 from alveus.methods.settings import has_setting, settings_of, with_settings
 from alveus.runtime.errors import AlveusError
 
 FILES = (  # in this package; each has a dict METHODS from names to variants
     "linear",
+    "repbotnet",
+    "vecnn",
     "resizer_swin",
     "irbwsa_vit",
     "dual_3dm3",
@@ -41,6 +44,17 @@ def find_method(name: str, recipe: str = "default") -> Method:
     close = get_close_matches(name, list(dict(variants())), 1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise AlveusError(f"There is no method called {name!r}. {hint}`alveus methods` lists them.")
+
+
+def find_paper(name: str) -> Paper:
+    """The paper whose file has this method."""
+    modules = [import_module(f"alveus.methods.{file}") for file in FILES]
+    papers = [module for module in modules if hasattr(module, "PAPER")]
+    for module in papers:
+        if name in module.METHODS:
+            return module.PAPER
+    known = ", ".join(next(iter(module.METHODS)) for module in papers)
+    raise AlveusError(f"There is no paper on a method called {name!r}. Give one of {known}.")
 
 
 def is_custom(name: str) -> bool:

@@ -1,7 +1,7 @@
 """The one training loop. Each epoch is reseeded and checkpointed, so a restart changes nothing."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +17,7 @@ from alveus.runtime.files import whole
 from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
 from alveus.training.recipe import Recipe
+from alveus.training.rehearsal import rehearse
 
 History = list[dict[str, float]]  # per epoch: epoch, train_loss, validation_loss, and other scores
 
@@ -42,11 +43,13 @@ class Sitting:
     folder: Path  # for its checkpoint
     compute: Compute
     shared: Path | None = None  # where its parts are kept, if other sittings use the same ones
+    rehearsal: list[float] | None = None  # if given, nothing is trained: each network adds its seconds to it
 
     def part(self, name: str) -> "Sitting":
         """For a method that trains several networks in one fold."""
         folder = (self.shared or self.folder) / name
-        return Sitting(f"{self.name}, {name}", (*self.seed, *name.encode()), folder, self.compute)
+        seed = (*self.seed, *name.encode())
+        return replace(self, name=f"{self.name}, {name}", seed=seed, folder=folder, shared=None)
 
     def reseed(self, *more: int) -> np.random.Generator:
         """Seed torch, and give a numpy generator, from this sitting and these numbers alone."""
@@ -57,6 +60,9 @@ class Sitting:
 
 def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting) -> History:
     """Train, or go on training, and leave the network on the CPU at its best epoch, ready to predict."""
+    if sitting.rehearsal is not None:
+        sitting.rehearsal.append(rehearse(channels_last(network), lesson, recipe, sitting.compute))
+        return []
     from lightning_fabric import Fabric
     from lightning_fabric.plugins.environments import LightningEnvironment
     from lightning_fabric.strategies import DDPStrategy
@@ -83,7 +89,7 @@ def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: S
 
 def channels_last(network: nn.Module) -> nn.Module:
     """Lay out convolution kernels as CPUs and GPUs like them best; their outputs follow."""
-    for module in network.modules():
+    for module in () if getattr(network, "keeps_layout", False) else network.modules():
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         elif isinstance(module, nn.Conv3d):

@@ -95,7 +95,7 @@ def plan_jobs(
 def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
     """Run the jobs of every plan side by side, and gather each plan's outcome."""
     jobs = [job for plan in plans.values() for job in plan]
-    compute, waiting = jobs[0].sitting.compute, [job for job in jobs if not _is_done(job)]
+    compute, waiting = jobs[0].sitting.compute, [job for job in jobs if not is_done(job)]
     run_jobs(run_job, [job for job in waiting if job.method.quick], "Fitting", compute, here=True)
     long = [job for job in waiting if not job.method.quick]
     if long and not compute.cluster and compute.torch_device().type == "cuda":
@@ -144,7 +144,7 @@ def _temperature(job: Job, fit: Fit) -> float:
     return fit_temperature(pooled(logits, rows), labels, row_weights(rows), rows["subject"].nunique())
 
 
-def _is_done(job: Job) -> bool:
+def is_done(job: Job) -> bool:
     return Cache(job.sitting.folder).path("result", None).exists()
 
 

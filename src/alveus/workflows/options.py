@@ -50,6 +50,23 @@ class TrainOptions:
         return dict(entry.split("=", 1) for entry in entries)
 
 
+@dataclass(frozen=True)
+class ReproduceOptions(TrainOptions):
+    folds: int | None = None  # type: ignore[assignment]
+    """How many folds, in place of the paper's protocol."""
+    recipe: str = "paper"
+    """paper for the published settings, or default for the quicker ones that `train` uses."""
+    split: str = "both"
+    """Run under the paper's split, split by person, or both: paper, person or both."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.split not in ("paper", "person", "both"):
+            raise AlveusError(f"--split is {self.split!r}. Give paper, person or both.")
+        if self.shuffles:
+            raise AlveusError("No paper shuffles its labels. Use --shuffles with `alveus train`.")
+
+
 def split_options(options: Mapping[str, Any], *groups: type) -> list[Any]:
     """One instance of each dataclass, from the options that are its fields."""
     names = [{field.name for field in fields(group)} for group in groups]

@@ -32,8 +32,11 @@ class Study:
     people: People | None = None  # once the scans are prepared
 
 
-def open_study(cohort: Cohort, options: TrainOptions, compute: Compute) -> Study:
-    """Decide what is to be learned, and refuse what can be refused before any scan is prepared."""
+def open_study(cohort: Cohort, options: TrainOptions, compute: Compute, folded: bool = True) -> Study:
+    """Decide what is to be learned, and refuse what can be refused before any scan is prepared.
+
+    `folded` says that the people will be split into the options' folds.
+    """
     classes = choose_classes(cohort.table["label"], options.classes)
     if len(classes.names) < 2:
         raise AlveusError(
@@ -61,7 +64,7 @@ def open_study(cohort: Cohort, options: TrainOptions, compute: Compute) -> Study
         )
     unpaired = rows[~has_pet & paired].assign(reason="It has no PET to pair with.")
     rows = rows[has_pet] if paired else rows.assign(pet="", pet_file="")
-    if (rows["subject"] != "").all():
+    if folded and (rows["subject"] != "").all():
         assign_folds(rows, options.folds, options.seed, options.by_site)
 
     say(f"Classes, the control class first: {', '.join(classes.names)}")

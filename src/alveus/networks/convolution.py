@@ -1,0 +1,108 @@
+"""torch's convolutions, taking a quicker way on a CPU for the shapes on which torch is slow there.
+
+They hold the same weights and give the same results, to rounding. Elsewhere, and in export, they are torch's.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv3d, linear, pad
+from torch.nn.grad import conv2d_weight
+
+from alveus.networks.winograd import winograd_conv
+
+MANY_CHANNELS = 16  # from which Winograd's transforms pay
+
+
+class Conv2d(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        if _on_cpu(x) and self.kernel_size == (1, 1):
+            return _pointwise(self, x)
+        if _on_cpu(x) and self.training and self._is_wide_stem() and _is_fp32(x) and not x.requires_grad:
+            return winograd_conv(x, self.weight)
+        return super().forward(x)
+
+    def _is_wide_stem(self) -> bool:
+        is_stem = (self.kernel_size, self.stride, self.padding) == ((7, 7), (2, 2), (3, 3))
+        return is_stem and self.bias is None and self.in_channels >= MANY_CHANNELS
+
+
+class Conv3d(nn.Conv3d):
+    def forward(self, x: Tensor) -> Tensor:
+        if _on_cpu(x) and self.kernel_size == (1, 1, 1):
+            return _pointwise(self, x)
+        if _on_cpu(x) and self.in_channels == 1 and self.kernel_size == self.stride and not any(self.padding):
+            return _patches(self, x)
+        if (
+            _on_cpu(x)
+            and 1 < self.groups == self.in_channels == self.out_channels
+            and torch.is_grad_enabled()
+        ):
+            filtered = _Depthwise.apply(x, self.weight, self.stride[0], self.dilation[0])
+            return filtered if self.bias is None else filtered + self.bias[:, None, None, None]
+        return super().forward(x)
+
+
+def _on_cpu(x: Tensor) -> bool:
+    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def _is_fp32(x: Tensor) -> bool:
+    return x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _pointwise(conv: nn.Conv2d | nn.Conv3d, x: Tensor) -> Tensor:
+    """One matrix product for the whole batch, where torch makes one for each example."""
+    x = x.movedim(1, -1)[(slice(None), *(slice(None, None, step) for step in conv.stride))]
+    return linear(x.contiguous(), conv.weight.flatten(1), conv.bias).movedim(-1, 1)
+
+
+def _patches(conv: nn.Conv3d, x: Tensor) -> Tensor:
+    patches = x[:, 0]
+    for axis, size in enumerate(conv.kernel_size, 1):
+        patches = patches.unfold(axis, size, size)
+    return linear(patches.flatten(4), conv.weight.flatten(1), conv.bias).movedim(-1, 1)
+
+
+class _Depthwise(torch.autograd.Function):
+    """A 3D depthwise convolution, padded to keep its size. torch's own backward pass has no fast kernel.
+
+    The input's gradient is a forward convolution with the mirrored kernel. The weight's is that of a 2D
+    convolution for each plane of the kernel, with depth folded into the batch.
+    """
+
+    @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int, dilation: int) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last_3d)
+        ctx.save_for_backward(x, weight)
+        ctx.geometry = stride, weight.shape[2] // 2 * dilation, dilation, len(weight)
+        return conv3d(x, weight, None, *ctx.geometry)
+
+    @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (stride, *same_size) = ctx.saved_tensors, ctx.geometry
+        spread = gradient = gradient.contiguous(memory_format=torch.channels_last_3d)
+        if stride > 1:
+            spread = torch.zeros_like(x)
+            spread[:, :, ::stride, ::stride, ::stride] = gradient
+        of_input = conv3d(spread, weight.flip(2, 3, 4), None, 1, *same_size)
+        of_weight = _kernel_gradient(x, weight, gradient, ctx.geometry) if ctx.needs_input_grad[1] else None
+        return of_input, of_weight, None, None
+
+
+def _kernel_gradient(x: Tensor, weight: Tensor, gradient: Tensor, geometry: tuple[int, ...]) -> Tensor:
+    stride, padding, dilation, _ = geometry
+
+    def slices(volumes: Tensor) -> Tensor:
+        return volumes.contiguous().flatten(0, 1).movedim(-1, 1)  # (batch * depth, channels, rows, columns)
+
+    x, depth = pad(x.movedim(1, -1), (0, 0, 0, 0, 0, 0, padding, padding)), gradient.shape[2]
+    gradient = slices(gradient.movedim(1, -1))
+    planes = [
+        conv2d_weight(slices(x[:, start::stride][:, :depth]), weight[:, :, 0].shape, gradient, *geometry)
+        for start in range(0, 2 * padding + 1, dilation)
+    ]
+    return torch.stack(planes, dim=2)

@@ -1,0 +1,92 @@
+"""Changes to a batch of volumes, (batch, X, Y, Z), on its own device. Each volume has its own parameters.
+
+They are defined as TorchIO's are (Pérez-García et al., 2021). Lengths are in millimetres, and positions are
+measured from the middle of the volume.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample
+
+from alveus.imaging.filters import along_axes, gaussian_matrix
+
+Spacing = tuple[float, ...]
+
+
+def move(volumes: Tensor, spacing: Spacing, affines: Tensor, controls: Tensor | None = None) -> Tensor:
+    """One resampling: position p takes the value at `affine @ p`, plus a cubic B-spline's displacement.
+
+    `affines` is (batch, 3, 4), and `controls` (batch, 3, n, n, n). Outside the volume lie zeros.
+    """
+    shape, affines = volumes.shape[1:], affines.to(volumes)
+    x, y, z = (
+        affines[:, :, axis, None] * (torch.arange(size).to(volumes) - (size - 1) / 2) * spacing[axis]
+        for axis, size in enumerate(shape)
+    )
+    positions = (x + affines[:, :, 3:])[..., None, None] + y[:, :, None, :, None] + z[:, :, None, None, :]
+    if controls is not None:
+        bases = [_spline_basis(size, controls.shape[-1]).to(volumes) for size in shape]
+        positions += along_axes(controls.to(volumes), bases)
+    grid = torch.stack([positions[:, axis] * (2 / shape[axis] / spacing[axis]) for axis in (2, 1, 0)], dim=-1)
+    return grid_sample(volumes[:, None], grid, align_corners=False)[:, 0]
+
+
+def rotations(degrees: Tensor) -> Tensor:
+    """(..., 3, 3) from (..., 3) angles about each axis in turn."""
+    generators = torch.linalg.cross(torch.eye(3)[:, None], torch.eye(3)[None]).mT
+    x, y, z = torch.linalg.matrix_exp(degrees.deg2rad()[..., None, None] * generators).unbind(-3)
+    return z @ y @ x
+
+
+def blur(volumes: Tensor, spacing: Spacing, sigmas: Tensor) -> Tensor:
+    """A Gaussian, whose `sigmas` are (batch, 3)."""
+
+    def matrices(voxels: np.ndarray) -> list[Tensor]:
+        pairs = zip(volumes.shape[1:], voxels, strict=True)
+        return [torch.from_numpy(gaussian_matrix(size, sigma)).to(volumes) for size, sigma in pairs]
+
+    widths = sigmas.numpy() / spacing
+    return torch.stack([along_axes(one, matrices(each)) for one, each in zip(volumes, widths, strict=True)])
+
+
+def add_motion(volumes: Tensor, spacing: Spacing, poses: Tensor, times: Tensor) -> Tensor:
+    """The head takes other poses, (batch, n, 3, 4), at these shares of the scan, (batch, n), in rising order.
+
+    Each pose supplies a band of k-space along the last axis, so the other two need no Fourier transform.
+    The centre of k-space keeps the first pose.
+    """
+    size = volumes.shape[-1]
+    band = (torch.arange(size) >= (times[..., None] * size).floor()).sum(dim=1)  # (batch, size)
+    centre = (times <= 0.5).sum(dim=1, keepdim=True)
+    pose = torch.where(band == centre, 0, torch.where(band == 0, centre, band))
+    result = _filter_last_axis(volumes, pose == 0)
+    for index, affines in enumerate(poses.unbind(1), 1):
+        result += _filter_last_axis(move(volumes, spacing, affines), pose == index)
+    return result
+
+
+def add_ghosts(volumes: Tensor, axes: Tensor, counts: Tensor, strengths: Tensor) -> Tensor:
+    """Weaken every `count`th plane of k-space along an axis, except the centre. All three are (batch,)."""
+    result = torch.empty_like(volumes)
+    for axis in axes.unique().tolist():
+        chosen, planes = axes == axis, torch.arange(volumes.shape[1 + axis])
+        weakened = (planes % counts[chosen, None] == 0) & (planes != len(planes) // 2)
+        gains = 1 - strengths[chosen, None] * weakened
+        result[chosen] = _filter_last_axis(volumes[chosen].movedim(1 + axis, -1), gains).movedim(-1, 1 + axis)
+    return result
+
+
+def _filter_last_axis(volumes: Tensor, gains: Tensor) -> Tensor:
+    """The real part of the volumes after their centred spectra are multiplied by `gains`, (batch, size)."""
+    impulses = torch.fft.fft(torch.eye(gains.shape[1]))
+    matrices = torch.fft.ifft(impulses * torch.fft.ifftshift(gains, dim=1)[:, None]).real
+    return (volumes.flatten(1, 2) @ matrices.to(volumes)).view(volumes.shape)
+
+
+def _spline_basis(size: int, controls: int) -> Tensor:
+    """(size, controls). The first and last control points lie one step outside the volume."""
+    distance = (
+        (torch.arange(size)[:, None] + 0.5) / size * (controls - 3) + 1 - torch.arange(controls)
+    ).abs()
+    return ((2 - distance).relu() ** 3 - 4 * (1 - distance).relu() ** 3) / 6

@@ -1,0 +1,160 @@
+"""From a paper's experiments and a cohort to jobs, or to the reason why there can be none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from alveus.cohort.classes import choose_classes
+from alveus.cohort.cohort import Cohort
+from alveus.methods.experiments import Experiment, Paper, Protocol
+from alveus.methods.method import Method
+from alveus.methods.registry import check_methods, choose_methods
+from alveus.methods.settings import with_settings
+from alveus.runtime.compute import Compute
+from alveus.runtime.errors import AlveusError
+from alveus.workflows.cross_validation import Job, Split, plan_jobs
+from alveus.workflows.options import ReproduceOptions
+from alveus.workflows.paper_splits import across_cohorts, by_person, by_scan, leaked_share
+from alveus.workflows.study import Study, labelled_rows, open_study, prepare_study, views_of
+
+COLUMNS = ("paper", "person")  # whose split
+PARTS = "parts"  # in the work folder: what rows share
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One experiment under one split."""
+
+    experiment: Experiment
+    column: str
+    repeats: list[list[Job]] = field(default_factory=list)
+    reason: str = ""  # why it cannot run
+    notes: Sequence[str] = ()
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for jobs in self.repeats for job in jobs]
+
+    @property
+    def leaked(self) -> float:
+        return leaked_share([job.split for job in self.jobs])
+
+
+class Planner:
+    """Opens a study for each of the paper's tasks, and plans the experiments on it."""
+
+    def __init__(
+        self, paper: Paper, cohort: Cohort, second: Cohort | None, options: ReproduceOptions, compute: Compute
+    ) -> None:
+        self.paper, self.cohort, self.second = paper, cohort, second
+        self.options, self.compute = options, compute
+        names = list(dict.fromkeys(experiment.method for experiment in paper.experiments))
+        self.named = choose_methods(names, (), options.recipe, options.changes(), options.epochs)
+        self.methods = {
+            row.name: with_settings(self.named[row.method], row.changes) for row in paper.experiments
+        }
+        self.protocol: Protocol = replace(paper.protocol, folds=options.folds or paper.protocol.folds)
+        self.main = self._open(cohort, options.classes or self._paper_classes())
+        self.studies: list[Study] = []  # those that have been prepared
+
+    def plan(self, experiments: Sequence[Experiment], work: Path) -> list[Cell]:
+        cells = []
+        for classes in dict.fromkeys(experiment.classes for experiment in experiments):
+            cells += self._plan_task(classes, [row for row in experiments if row.classes == classes], work)
+        return sorted(cells, key=lambda cell: experiments.index(cell.experiment))
+
+    def _plan_task(self, classes: str, experiments: list[Experiment], work: Path) -> list[Cell]:
+        try:
+            choose_classes(self.cohort.table["label"], classes)
+        except AlveusError:
+            reason = f"It needs the labels {classes.replace(',', ', ')}."
+            return [cell for row in experiments for cell in self._refused(row, reason)]
+        study = self._open(self.cohort, classes) if classes else self.main
+        cells, notes = [], {}
+        for row in experiments:
+            try:
+                notes[row.name] = self._check(row, study)
+            except AlveusError as error:
+                cells += self._refused(row, str(error))
+        if notes:
+            study = self._prepare(study, {name: self.methods[name] for name in notes})
+        for row in [row for row in experiments if row.name in notes]:
+            second = self._second_study(study, row) if row.other_cohort else None
+            for column in self.columns:
+                try:
+                    repeats = [self._jobs(row, column, study, second, seed, work) for seed in self._seeds]
+                    cells.append(Cell(row, column, repeats, notes=notes[row.name]))
+                except AlveusError as error:
+                    cells.append(Cell(row, column, reason=str(error)))
+        return cells
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return COLUMNS if self.options.split == "both" else (self.options.split,)
+
+    @property
+    def _seeds(self) -> list[int]:
+        return [self.options.seed + 1000 * number for number in range(self.options.repeats)]
+
+    def _check(self, row: Experiment, study: Study) -> list[str]:
+        if row.needs_pairs and not study.task.paired:
+            raise AlveusError("It needs pairs of T1 and PET.")
+        if row.other_cohort and self.second is None:
+            raise AlveusError("It needs a second cohort, given with --test.")
+        return check_methods({row.method: self.methods[row.name]}, study.task)
+
+    def _jobs(
+        self, row: Experiment, column: str, study: Study, second: Study | None, seed: int, work: Path
+    ) -> list[Job]:
+        """Where the two columns' splits are the same, so are their jobs, which then run once."""
+        scans, splits = study.scans, list[Split]()
+        if second:
+            splits = across_cohorts(scans, second.scans, self.protocol, seed)
+        elif column == "paper" and self.protocol.unit == "scan" and not scans.rows["subject"].is_unique:
+            splits = by_scan(scans, self.protocol, seed)
+        else:
+            splits = by_person(scans, self.protocol, seed, self.options.by_site)
+        jobs = plan_jobs(row.name, self.methods[row.name], study.task, splits, seed, work)
+        owner = row.shares_parts_with or row.name
+        if not any(other.shares_parts_with == owner for other in self.paper.experiments):
+            return jobs
+        owners = plan_jobs(owner, self.methods[owner], study.task, splits, seed, work)
+        folders = [work / PARTS / job.sitting.folder.name for job in owners]
+        return [
+            replace(job, sitting=replace(job.sitting, shared=at))
+            for job, at in zip(jobs, folders, strict=True)
+        ]
+
+    def _second_study(self, study: Study, row: Experiment) -> Study:
+        assert self.second is not None
+        rows, _ = labelled_rows(self.second.table, study.classes)
+        if set(rows["label"]) != set(study.task.classes):
+            raise AlveusError(
+                f"The --test cohort needs scans of each class: {', '.join(study.task.classes)}."
+            )
+        second = self._open(replace(self.second, table=rows), list(study.task.classes), study.task.paired)
+        if second.task != study.task:
+            raise AlveusError(
+                f"The --test cohort has {second.task.modality} scans, the first {study.task.modality}. "
+                "Give two cohorts of one kind."
+            )
+        return self._prepare(second, {row.name: self.methods[row.name]})
+
+    def _open(self, cohort: Cohort, classes: str | list[str] | None, pairs: bool | None = None) -> Study:
+        pairs = self.options.pairs if pairs is None else pairs
+        options = replace(self.options, classes=classes, pairs=pairs)  # type: ignore[arg-type]
+        return open_study(cohort, options, self.compute, folded=False)
+
+    def _prepare(self, study: Study, methods: dict[str, Method]) -> Study:
+        self.studies.append(prepare_study(study, views_of(methods, study.task), self.options.independent))
+        return self.studies[-1]
+
+    def _paper_classes(self) -> str | None:
+        try:
+            choose_classes(self.cohort.table["label"], self.paper.classes)
+        except AlveusError:
+            return None
+        return self.paper.classes
+
+    def _refused(self, row: Experiment, reason: str) -> list[Cell]:
+        return [Cell(row, column, reason=reason) for column in self.columns]
