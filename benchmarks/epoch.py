@@ -25,7 +25,7 @@ from alveus.training.loop import Lesson, Sitting, train_network
 from alveus.training.recipe import Recipe
 from alveus.views.loading import identify, make_ready
 from alveus.views.scans import Scans, Source, View
-from alveus.workflows.study import with_defaults
+from alveus.workflows.rows import with_defaults
 
 Seconds = np.ndarray  # on the clock, and of CPU time over all threads and loader processes
 

@@ -16,7 +16,7 @@ from alveus.runtime.errors import ScanError
 from alveus.runtime.jobs import run_jobs
 from alveus.views.scans import Scan, Scans, View, sources_of
 
-WORTH_PROCESSES = 40  # scans that need no alignment are so quick that fewer than this are done here
+START_UP_SECONDS = 4
 
 
 def identify(table: pd.DataFrame, reference: str, compute: Compute) -> tuple[Scans, pd.DataFrame]:
@@ -30,7 +30,7 @@ def make_ready(scans: Scans, views: Sequence[View]) -> tuple[Scans, pd.DataFrame
     """Prepare every scan and cache its views. The rows gain `quality`, `grid` and any warning as `message`."""
     work = partial(_ready, views=views)
     waiting = [position for position, scan in enumerate(scans) if not scan.is_ready(views)]
-    here = len(waiting) < WORTH_PROCESSES and bool((scans.rows["space"].iloc[waiting] == "MNI").all())
+    here = is_quick(scans.rows.iloc[waiting])
     cached = sorted(set(range(len(scans))) - set(waiting))
     results: dict[int, dict[str, Any] | ScanError] = {}
     for positions, description, quick in [(waiting, "Preparing", here), (cached, "Checking", True)]:
@@ -38,6 +38,13 @@ def make_ready(scans: Scans, views: Sequence[View]) -> tuple[Scans, pd.DataFrame
         results.update(zip(positions, done, strict=True))
     in_order = [results[position] for position in range(len(scans))]
     return _sorted_out(scans.rows, in_order, scans.compute, ["quality", "grid", "message"])
+
+
+def is_quick(rows: pd.DataFrame) -> bool:
+    """Whether these scans are prepared in less time than other processes take to start."""
+    ready = (rows["space"] == "MNI") & (rows["modality"] != "T1")
+    cost = np.select([rows["modality"] == "image", ready], [0.003, 0.1], 3.0)  # rough seconds for each
+    return bool(cost.sum() < START_UP_SECONDS)
 
 
 def _keys(row: dict[Any, Any]) -> dict[str, Any]:

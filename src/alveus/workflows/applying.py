@@ -16,8 +16,8 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.errors import ScanError
 from alveus.views.loading import identify, make_ready
 from alveus.views.scans import Scans, View, grid_name
+from alveus.workflows.rows import with_defaults
 from alveus.workflows.saved_model import Model
-from alveus.workflows.study import with_defaults
 
 UNFAMILIAR = "This scan is unlike those that the model was trained on, so no answer for it can be trusted."
 

@@ -16,7 +16,7 @@ from alveus.views.scans import Scans, View
 from alveus.views.slices import Slices
 from alveus.workflows.likeness import identity_views
 from alveus.workflows.people import People, find_people, shared_parts
-from alveus.workflows.study import labelled_rows, listing, with_defaults
+from alveus.workflows.rows import labelled_rows, listing, with_defaults
 
 # Unless asked, `check` looks at the images only if that is quick. Seconds on one core, roughly:
 PATIENCE, PER_PICTURE, PER_READING, PER_PREPARATION = 45.0, 0.004, 0.1, 3.0

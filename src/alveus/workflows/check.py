@@ -17,7 +17,7 @@ from alveus.cohort.write import write_cohort
 from alveus.runtime.compute import Compute
 from alveus.workflows.audit import audit
 from alveus.workflows.options import split_options
-from alveus.workflows.study import listing
+from alveus.workflows.rows import listing
 
 UNLABELLED = "(no label)"
 MOST_LISTED = 20

@@ -19,17 +19,11 @@ from alveus.runtime.progress import say
 from alveus.workflows.applying import admit, decisions, doubts, reading_for
 from alveus.workflows.likeness import identity_views
 from alveus.workflows.options import split_options
+from alveus.workflows.outputs import require_not_a_run
 from alveus.workflows.people import find_people
-from alveus.workflows.run_folder import (
-    Scored,
-    method_folder,
-    open_models,
-    package_versions,
-    require_not_a_run,
-    write_scores,
-)
+from alveus.workflows.rows import cohort_name, is_synthetic, labelled_rows, listing
+from alveus.workflows.run_folder import Scored, method_folder, open_models, package_versions, write_scores
 from alveus.workflows.seen_people import find_seen
-from alveus.workflows.study import cohort_name, is_synthetic, labelled_rows, listing
 
 
 def evaluate(

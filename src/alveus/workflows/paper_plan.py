@@ -15,7 +15,8 @@ from alveus.runtime.errors import AlveusError
 from alveus.workflows.cross_validation import Job, Split, plan_jobs
 from alveus.workflows.options import ReproduceOptions
 from alveus.workflows.paper_splits import across_cohorts, by_person, by_scan, leaked_share
-from alveus.workflows.study import Study, labelled_rows, open_study, prepare_study, views_of
+from alveus.workflows.rows import labelled_rows
+from alveus.workflows.study import Study, open_study, prepare_study, views_of
 
 COLUMNS = ("paper", "person")  # whose split
 PARTS = "parts"  # in the work folder: what rows share

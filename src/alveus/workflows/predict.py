@@ -16,7 +16,8 @@ from alveus.runtime.files import write_table
 from alveus.runtime.progress import say
 from alveus.workflows.applying import admit, decisions, doubts, reading_for
 from alveus.workflows.options import split_options
-from alveus.workflows.run_folder import open_models, require_not_a_run
+from alveus.workflows.outputs import require_not_a_run
+from alveus.workflows.run_folder import open_models
 from alveus.workflows.saved_model import Model
 
 

@@ -27,8 +27,8 @@ from alveus.workflows.cross_validation import cross_validate, is_done
 from alveus.workflows.durations import expected_seconds, in_words, prediction_ms
 from alveus.workflows.options import ReproduceOptions, split_options
 from alveus.workflows.paper_plan import PARTS, Cell, Planner
+from alveus.workflows.rows import cohort_name, is_synthetic, listing
 from alveus.workflows.saved_model import read_versioned
-from alveus.workflows.study import cohort_name, is_synthetic, listing
 
 FORMAT = 1
 RECORD = "reproduce.json"

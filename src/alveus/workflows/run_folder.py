@@ -15,10 +15,10 @@ import pandas as pd
 from alveus.evaluation.decisions import probability_columns
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import PARTIAL, read_json, write_json, write_table
-from alveus.workflows.saved_model import CARD, Model, load_model, read_versioned
+from alveus.workflows.outputs import CARD, RECORD
+from alveus.workflows.saved_model import Model, load_model, read_versioned
 
 FORMAT = 1
-RECORD = "run.json"
 PACKAGES = ("alveus", "torch", "numpy", "scikit-learn", "timm", "nibabel")
 HEADLINE = ("auc", "balanced_accuracy", "accuracy", "sensitivity", "specificity")
 
@@ -126,12 +126,6 @@ def alone_in(run: Path) -> Iterator[None]:
         ) from error
     with lock:
         yield
-
-
-def require_not_a_run(out: Path) -> None:
-    """For the other verbs' output, whose files have the same names as a run's."""
-    if any(path.exists() for path in (out / RECORD, out / CARD, out / "model" / CARD)):
-        raise AlveusError(f"{out} holds a trained run, whose files would be overwritten. Give another --out.")
 
 
 def open_models(run: Path, names: Sequence[str] = (), every: bool = False) -> list[Model]:

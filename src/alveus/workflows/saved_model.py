@@ -22,9 +22,9 @@ from alveus.runtime.cache import content_digest, digest
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import PARTIAL, read_json, to_json, whole, write_json
 from alveus.views.scans import VIEW_VERSION, Scans, View
+from alveus.workflows.outputs import CARD
 
 FORMAT = 1
-CARD = "model.json"
 
 
 @dataclass(frozen=True)

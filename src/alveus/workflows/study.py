@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -19,6 +18,7 @@ from alveus.views.scans import Scans, View
 from alveus.workflows.likeness import identity_views
 from alveus.workflows.options import TrainOptions
 from alveus.workflows.people import People, find_people
+from alveus.workflows.rows import labelled_rows, listing, with_defaults
 
 
 @dataclass(frozen=True)
@@ -93,38 +93,3 @@ def prepare_study(study: Study, views: Sequence[View], independent: bool) -> Stu
 
 def views_of(methods: Mapping[str, Method], task: Task) -> list[View]:
     return [view for method in methods.values() for view in method.views(task)]
-
-
-def labelled_rows(table: pd.DataFrame, classes: Classes) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of these classes, labelled with their names, and the other rows with a `reason`."""
-    names = table["label"].map({label: classes.of(label) for label in table["label"].unique()})
-    others = table[names == ""]
-    reasons = [
-        f"Its label, {label}, is not a class." if label else "It has no label." for label in others.label
-    ]
-    return table.assign(label=names)[names != ""], others.assign(reason=reasons)
-
-
-def with_defaults(rows: pd.DataFrame, modality: str) -> pd.DataFrame:
-    """Where nothing says otherwise, a scan is of this modality, and raw unless it is a gray-matter map."""
-    modalities = rows["modality"].replace("", modality)
-    usual_space = modalities.map(lambda kind: "MNI" if kind == "GM" else "native")
-    return rows.assign(modality=modalities, space=rows["space"].mask(rows["space"] == "", usual_space))
-
-
-def listing(*tables: pd.DataFrame) -> pd.DataFrame:
-    """The path and reason of these tables' rows; a `message` serves as the reason."""
-    parts = [
-        table.assign(reason=table.get("reason", table.get("message")))[["path", "reason"]] for table in tables
-    ]
-    return pd.concat(parts, ignore_index=True)
-
-
-def is_synthetic(rows: pd.DataFrame) -> bool:
-    return bool(rows["site"].isin(["synthetic", "simulated"]).any())
-
-
-def cohort_name(cohort: Path) -> str:
-    """A table is usually called cohort.tsv, so its folder says more."""
-    cohort = cohort.resolve()
-    return cohort.name if cohort.is_dir() else f"{cohort.parent.name}/{cohort.name}"

@@ -28,18 +28,11 @@ from alveus.views.scans import VIEW_VERSION, Scans
 from alveus.workflows import run_folder
 from alveus.workflows.cross_validation import Job, Outcome, cross_validate, plan_jobs, split_by_person
 from alveus.workflows.options import TrainOptions, split_options
+from alveus.workflows.rows import cohort_name, is_synthetic, listing
 from alveus.workflows.run_folder import Scored, method_folder
 from alveus.workflows.saved_model import Card, Model, save_model
 from alveus.workflows.seen_people import save_people
-from alveus.workflows.study import (
-    Study,
-    cohort_name,
-    is_synthetic,
-    listing,
-    open_study,
-    prepare_study,
-    views_of,
-)
+from alveus.workflows.study import Study, open_study, prepare_study, views_of
 
 DEFAULT_METHOD = "linear"
 Round = tuple[str, str, int]  # a method's name, "repeat" or "shuffle", and which one
