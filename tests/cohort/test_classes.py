@@ -34,6 +34,8 @@ def test_classes_can_be_picked_ordered_and_merged():
 def test_early_and_late_mci_count_as_mci_unless_they_are_named():
     labels = ["CN", "EMCI", "LMCI", "MCI", "SMC"]
     assert choose_classes(labels, None).members == {"CN": ("CN", "SMC"), "MCI": ("MCI", "EMCI", "LMCI")}
+    assert choose_classes(labels[:3], None).names == ("CN", "MCI")
+    assert choose_classes(labels[1:3], None).names == ("EMCI", "LMCI")
     assert choose_classes(labels[:3], "CN,MCI").of("LMCI") == "MCI"
     assert [choose_classes(labels, "EMCI,LMCI").of(label) for label in labels] == ["", "EMCI", "LMCI", "", ""]
 

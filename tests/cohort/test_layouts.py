@@ -192,8 +192,8 @@ def test_oasis_3_joins_by_days_from_entry(tmp_path):
     write(tmp_path / "tables/demographics.csv", "OASISID,GENDER,AgeatEntry\nOAS30001,2,65.19\n")
     cohort = read(tmp_path, labels=write(tmp_path / "cdr.csv", table))
     assert lines(cohort, "subject", "session", "label", "age", "sex") == [
-        ("OAS30001", "d0129", "CN", 65.5, "F"),
-        ("OAS30001", "d0757", "AD", 67.3, "F"),
+        ("OAS30001", "d0129", "CN", 65.19, "F"),
+        ("OAS30001", "d0757", "AD", 67.17, "F"),
         ("OAS30001", "d3000", "", 73.4, "F"),
     ]
     assert ["FDG" in pet for pet in cohort.table["pet"]] == [False, True, False]

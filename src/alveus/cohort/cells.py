@@ -6,6 +6,7 @@ from collections import Counter
 from math import nan
 
 from alveus.cohort.headings import plain
+from alveus.cohort.rows import OLDEST
 
 NOT_GIVEN = frozenset(["", "n/a", "#n/a", "<na>", "nan", "-", "--", "\u2013", "\u2014", "?", "."])
 MISSING = NOT_GIVEN | {
@@ -38,7 +39,6 @@ NUMBER = r"[-+]?(?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?"
 AGE = re.compile(
     rf"[>\u2265]?=? ?({NUMBER})(?: ?[-\u2013] ?(\d{{1,3}}))? ?(?:\+|y|yo|yrs?|years?)?", re.IGNORECASE
 )
-OLDEST = 120
 GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019]\d{3})+")
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 

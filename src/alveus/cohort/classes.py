@@ -96,13 +96,13 @@ def is_known(label: str) -> bool:
 
 
 def _all_classes(found: list[str]) -> Classes:
-    """One class per meaning. ADNI's finer groups fold into their broader one where that occurs too."""
+    """One class per meaning. ADNI's finer groups fold into their broader one, unless one class is left."""
+    folding = len({meaning(_broader(label)) for label in found}) > 1
     groups: dict[str, list[str]] = {}
-    meanings = {meaning(label) for label in found}
     for label in sorted(found, key=lambda label: meaning(label) in BROADER):
-        broader = meaning(_broader(label))
-        groups.setdefault(broader if broader in meanings else meaning(label), []).append(label)
-    members = {group[0].strip(): tuple(group) for group in groups.values()}
+        name = _broader(label) if folding else label
+        groups.setdefault(meaning(name), [name]).append(label)
+    members = {own[0].strip(): tuple(dict.fromkeys(own)) for own in groups.values()}
     return Classes(tuple(by_severity(members)), members)
 
 

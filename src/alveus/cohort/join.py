@@ -7,7 +7,7 @@ from math import isnan
 from alveus.cohort.classes import BROADER, meaning
 from alveus.cohort.dates import session_key
 from alveus.cohort.identifiers import find_ids, match_ids
-from alveus.cohort.rows import DAYS_PER_YEAR, SAME_VISIT_DAYS, Findings, Row, by_subject, counted, some
+from alveus.cohort.rows import SAME_VISIT_DAYS, Findings, Row, by_subject, counted, some
 from alveus.imaging.formats import split_name
 from alveus.runtime.errors import AlveusError
 
@@ -175,9 +175,10 @@ def _take(scan: Row, own: list[Row], history: list[Row], sessions_agree: bool) -
             scan.fill(sources[0], ["session"])
     for row in own + visits + history:
         scan.fill(row, OF_A_PERSON)
-    if isnan(scan.age) and 0 < (lived := scan.days_from(Row(day=scan.born))) < 120 * DAYS_PER_YEAR:
-        scan.age = round(lived / DAYS_PER_YEAR, 1)
-    for row in visits + timeless:
+    for row in visits:
+        scan.fill(row, ["age"])
+    scan.reckon_age()
+    for row in timeless:
         scan.fill(row, ["age"])
 
 

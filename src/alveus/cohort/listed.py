@@ -35,6 +35,7 @@ def read_listed(table: Path, options: ReadOptions, findings: Findings) -> list[R
     first_of: dict[tuple[str, str], Row] = {}
     for row, (_, cells) in zip(rows, sheet.lines, strict=True):
         row.label = row.label if "label" in roles else row.entry
+        row.reckon_age()
         if not row.path or _is_remark(row, cells):
             findings.skipped.append((row.origin, "The line names no scan."))
             findings.rows_without_scan += [row.subject] * bool(row.subject and not row.path)
@@ -50,7 +51,7 @@ def read_listed(table: Path, options: ReadOptions, findings: Findings) -> list[R
 
 def locate_files(rows: list[Row], table: Path, strict: bool) -> None:
     """Find the files that the lines name, and settle modality and space. If `strict`, unknown ones refuse."""
-    folder = table.parent.resolve()
+    folder = table.parent.resolve() if any(row.path or row.pet for row in rows) else table.parent
     for row in rows:
         row.file, row.pet_file = _located(row.path, folder), _located(row.pet, folder)
         modality, space = MODALITIES.get(plain(row.modality), ""), to_space(row.space)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 DAYS_PER_YEAR = 365.25
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12
+OLDEST = 120
 SAME_VISIT_DAYS = 180  # the furthest that a scan may be from its diagnosis, or a PET from its T1
 
 
@@ -47,6 +48,10 @@ class Row:
         for name in names:
             if (value := getattr(self, name)) == "" or value != value:
                 setattr(self, name, getattr(other, name))
+
+    def reckon_age(self) -> None:
+        if isnan(self.age) and 0 < (age := (self.day - self.born) / DAYS_PER_YEAR) <= OLDEST:
+            self.age = round(age, 1)
 
     def days_from(self, other: "Row") -> float:
         """NaN unless both are dated, and on the same scale."""

@@ -39,11 +39,11 @@ class Sheet:
     remark: str = ""  # for the user
 
     def column(self, index: int) -> list[str]:
-        return [as_typed(cells[index]) for _, cells in self.lines]
+        return [as_typed(_tidy(cells[index])) for _, cells in self.lines]
 
     def file_names(self, index: int) -> list[str]:
         """A column letter for letter."""
-        return ["" if is_missing(cells[index]) else cells[index] for _, cells in self.lines]
+        return ["" if is_missing(cells[index]) else _tidy(cells[index]) for _, cells in self.lines]
 
     def place(self, row: int) -> str:
         return f"{self.path.name}, line {self.lines[row][0]}"
@@ -77,9 +77,8 @@ def _read_text(path: Path, known: set[str], header_only: bool) -> Sheet:
     ).unicode_markup
     if text and "\0" in text:
         raise AlveusError(f"{path.name} is not a text table. Give a CSV, TSV or xlsx file.")
-    text = re.sub(r"\r+\n?", "\n", text or "").rstrip(
-        "\x1a\n" + DELIMITERS
-    )  # Excel may add a million empty rows
+    text = re.sub(r"\r\r?\n?", "\n", text or "")
+    text = text.rstrip("\x1a\n" + DELIMITERS)  # Excel may add a million empty rows
     top = text[: 2**17].split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     candidates = {
         delimiter: _find_header(enumerate(csv.reader(top, **_dialect(delimiter)), 1), known)
@@ -98,7 +97,7 @@ def _dialect(delimiter: str) -> dict[str, Any]:
 
 
 def _text_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
-    if delimiter != " ":
+    if delimiter != " " and '" ' in text:
         text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
     reader, start = csv.reader(io.StringIO(text), strict=True, **_dialect(delimiter)), 1
     try:
@@ -164,10 +163,10 @@ def _under_header(path: Path, lines: Iterable[Line], header_number: int, header_
     seen = 0
     for number, raw in lines:
         _require_within(path, seen := seen + max(len(raw), len(header) * any(raw)), MAX_CELLS, "cells")
-        if number < header_number or not any(cells := [_tidy(cell) for cell in raw]):
+        if number < header_number or not any(cells := list(map(str.strip, raw))):
             continue
         if not header:
-            header = cells
+            header = list(map(_tidy, cells))
             if header_only:
                 break
         elif any(cells[len(header) :]):
@@ -175,7 +174,7 @@ def _under_header(path: Path, lines: Iterable[Line], header_number: int, header_
                 f"{path.name}, line {number}, has {len(cells)} cells, but the header has {len(header)}. "
                 "Put quotation marks round a cell that holds the separator, and give every column a heading."
             )
-        elif cells != header:  # tables that were pasted together repeat it
+        elif [_tidy(cells[0]), *cells[1:]] != header:  # tables that were pasted together repeat it
             kept.append((number, cells[: len(header)] + [""] * (len(header) - len(cells))))
             _require_within(path, len(kept), MAX_ROWS, "rows")
     if not header:
@@ -184,8 +183,8 @@ def _under_header(path: Path, lines: Iterable[Line], header_number: int, header_
 
 
 def _tidy(cell: str) -> str:
-    """Without the space around it, or the apostrophe that keeps a spreadsheet from running it."""
-    cell = cell.strip().strip("\ufeff\u200b")
+    """Without invisible marks, or the apostrophe that keeps a spreadsheet from running it."""
+    cell = cell.strip("\ufeff\u200b")
     return cell[1:] if cell.startswith("'") and GUARDED_FORMULA.match(cell) else cell
 
 

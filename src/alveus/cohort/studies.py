@@ -1,11 +1,16 @@
 """The tables that ADNI, AIBL and OASIS publish: how each is known by its columns, and what its codes mean."""
 
 from dataclasses import dataclass, field
+from itertools import permutations
 
 from alveus.cohort.headings import plain
 
 DIAGNOSES = {"1": "CN", "2": "MCI", "3": "AD"}
 ADNI_NAMES = {"dementia": "AD", "smc": "CN", "nl": "CN"}
+ADNI_NAMES |= {  # as early releases of ADNIMERGE name a change
+    f"{before} to {after}": ADNI_NAMES.get(after, "MCI")
+    for before, after in permutations(["nl", "mci", "dementia"], 2)
+}
 ADNI_CODES = {
     "diagnosis": DIAGNOSES | ADNI_NAMES,
     "dxcurren": DIAGNOSES,

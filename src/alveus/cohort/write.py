@@ -34,7 +34,8 @@ def write_cohort(cohort: Cohort, out: Path) -> None:
 
 def _relative(file: str, folder: Path) -> str:
     try:
-        path = os.path.relpath(file, folder).replace(os.sep, "/")
+        inside = file.removeprefix(f"{folder}{os.sep}")
+        path = (inside if inside != file else os.path.relpath(file, folder)).replace(os.sep, "/")
     except ValueError:  # on another Windows drive
         return file
     return (

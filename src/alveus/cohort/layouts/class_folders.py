@@ -5,7 +5,6 @@ from collections import Counter
 
 from alveus.cohort.cells import MODALITIES, PARTS, one_spelling
 from alveus.cohort.classes import is_known, meaning
-from alveus.cohort.headings import plain
 from alveus.cohort.rows import Row
 
 MOST_CLASSES = 20
@@ -23,7 +22,8 @@ def label_by_folder(scans: list[Row], guess: bool) -> None:
     """Take parts and labels from the folders' names; if `guess`, also unknown labels, and people."""
     folders = {scan: _folders(scan) for scan in scans}
     for scan in scans:
-        scan.part = next((PARTS[name] for name in map(plain, scan.path.split("/")[:-1]) if name in PARTS), "")
+        above = map(_letters, scan.path.split("/")[:-1])
+        scan.part = next((PARTS[name] for name in above if name in PARTS), "")
     levels = [
         {scan: names[depth] for scan, names in folders.items() if len(names) > depth}
         for depth in range(max(map(len, folders.values()), default=0))
@@ -43,12 +43,18 @@ def label_by_folder(scans: list[Row], guess: bool) -> None:
 def _folders(scan: Row) -> list[str]:
     """The names that could be a class's or a person's. A DICOM series is itself a folder."""
     *names, last = scan.path.split("/")
-    return [name for name in names + [last] * scan.is_folder if name != "." and plain(name) not in NOT_NAMES]
+    return [
+        name for name in names + [last] * scan.is_folder if name != "." and _letters(name) not in NOT_NAMES
+    ]
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def _has_known_classes(level: dict[Row, str]) -> bool:
     names = set(level.values())
-    known = set(filter(is_known, names))
+    known = set(filter(is_known, names)) if len(names) <= MOST_CLASSES else set()
     wrapper = len(names) == 1 and any(meaning(name) == "yes" for name in known)  # such as "patients"
     return 2 * len(known) >= len(names) and not wrapper
 
