@@ -4,8 +4,8 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
@@ -13,7 +13,7 @@ from alveus.runtime.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
-DIED = "The process that worked on it died twice. It may need more memory than there is: try --jobs 1."
+DIED = "Each process that worked on it died. It may need more memory than there is: try --jobs 1."
 
 
 def run_jobs(
@@ -42,29 +42,21 @@ def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | 
         return index, error.with_traceback(None)  # whose frames would keep the scan in memory
 
 
-def _spread(
-    function: Callable[[T], R], items: dict[int, T], processes: int, **backend: Any
-) -> Iterator[tuple[int, R | ScanError]]:
-    import joblib
-
-    parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, **backend)
-    yield from parallel(joblib.delayed(_attempt)(function, index, item) for index, item in items.items())
-
-
 def _in_processes(
     function: Callable[[T], R], pending: dict[int, T], processes: int
 ) -> Iterator[tuple[int, R | ScanError]]:
-    """When a worker dies, the items that were under way run again one at a time, to find the one to blame."""
+    """When a worker dies, the items that were under way run again singly, to find the one to blame."""
+    from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
+    tied = {"initializer": _end_with, "initargs": (os.getpid(),)}
     suspects: list[int] = []
     while pending:
         alone = suspects.pop(0) if suspects else None
         items = dict(pending) if alone is None else {alone: pending[alone]}
+        parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
         try:
-            for index, result in _spread(
-                function, items, processes, initializer=_end_with, initargs=(os.getpid(),)
-            ):
+            for index, result in parallel(delayed(_attempt)(function, *each) for each in items.items()):
                 del pending[index]
                 yield index, result
         except TerminatedWorkerError:
@@ -89,20 +81,22 @@ def _end_with(parent: int) -> None:
 def _on_cluster(
     function: Callable[[T], R], items: dict[int, T], address: str
 ) -> Iterator[tuple[int, R | ScanError]]:
-    """Dask itself hands the work of a dead worker to another."""
-    with _connected(address):
-        yield from _spread(function, items, -1, backend="dask", pre_dispatch="all")
-
-
-@contextmanager
-def _connected(address: str) -> Iterator[None]:
-    from distributed import Client
+    """Dask hands a dead worker's item to another. joblib's Dask back end can lose it instead."""
+    from distributed import Client, KilledWorker, as_completed
 
     try:
-        client = Client(address, timeout=10)
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise AlveusError(
-            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or leave out --cluster."
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or drop --cluster."
         ) from error
     with client:
-        yield
+        # As one callable, since Dask would look into the arguments and take their dataclasses apart.
+        futures = {
+            client.submit(partial(_attempt, function, *each), pure=False): each[0] for each in items.items()
+        }
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield futures[future], ScanError(DIED)

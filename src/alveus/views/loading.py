@@ -27,7 +27,7 @@ def identify(table: pd.DataFrame, reference: str, compute: Compute) -> tuple[Sca
 
 
 def make_ready(scans: Scans, views: Sequence[View]) -> tuple[Scans, pd.DataFrame]:
-    """Prepare every scan and cache its views. The rows gain `quality`, `grid` and any warning as `message`."""
+    """Prepare every scan and cache its views. The rows gain `quality`, `grid` and warnings as `message`."""
     work = partial(_ready, views=views)
     waiting = [position for position, scan in enumerate(scans) if not scan.is_ready(views)]
     here = is_quick(scans.rows.iloc[waiting])

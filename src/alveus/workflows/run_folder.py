@@ -72,7 +72,7 @@ def package_versions() -> dict[str, str]:
 
 
 def earlier_record(run: Path, identity: str, overwrite: bool) -> dict[str, Any] | None:
-    """The record of this very run, if it was begun here before. Anything else is refused, unless overwritten."""
+    """The record of this very run, if it was begun before. Any other is refused, unless overwritten."""
     if not (run / RECORD).exists():
         if (run / "report.html").exists() and not overwrite:
             raise AlveusError(f"{run} holds another command's report. Give another --out, or --overwrite.")

@@ -1,0 +1,61 @@
+"""Whatever dies on the way, a run ends with the predictions of an undisturbed one."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from distributed import LocalCluster
+
+import alveus
+from alveus.runtime.errors import AlveusError
+
+METHOD = "tests.small_network:Net"
+OPTIONS = {"method": METHOD, "folds": 2, "epochs": 5, "set": ["size=16"], "jobs": 1, "precision": "fp32"}
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(maps_cohort, tmp_path_factory):
+    """On one thread, as the other processes will be, since the order of a sum changes its last digits."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield alveus.train(maps_cohort, tmp_path_factory.mktemp("undisturbed"), **OPTIONS).predictions()
+    torch.set_num_threads(threads)
+
+
+def test_a_killed_command_resumes(undisturbed, maps_cohort, tmp_path):
+    steps = np.random.default_rng(0).integers(3, 7, size=2)  # ten steps in all, so both folds are hit
+    (tmp_path / "kills").write_text("\n".join(map(str, steps)))
+    command = [sys.executable, "-m", "alveus", "train", maps_cohort, "--out", tmp_path / "run"]
+    command += f"--method {METHOD} --folds 2 --epochs 5 --set size=16 --jobs 1 --precision fp32".split()
+    environment = os.environ | {"KILL_AT": str(tmp_path / "kills"), "OMP_NUM_THREADS": "1"}
+    for _ in steps:
+        assert subprocess.run(command, env=environment, cwd=ROOT).returncode == -signal.SIGKILL
+    with pytest.raises(AlveusError, match="not finished"):
+        alveus.predict(tmp_path / "run", maps_cohort, tmp_path / "out")
+    with pytest.raises(AlveusError, match="an unfinished run with other"):
+        alveus.train(maps_cohort, tmp_path / "run", **OPTIONS | {"epochs": 6})
+    assert alveus.train(maps_cohort, tmp_path / "run", **OPTIONS).predictions().equals(undisturbed)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(undisturbed, maps_cohort, tmp_path):
+    (tmp_path / "kills").write_text("4")
+    environment = {"KILL_AT": str(tmp_path / "kills"), "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        env=environment,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,
+    ) as cluster:
+        options = OPTIONS | {"cluster": cluster.scheduler_address, "cache": tmp_path / "cache"}
+        found = alveus.train(maps_cohort, tmp_path / "run", **options).predictions()
+    assert (tmp_path / "kills").read_text() == ""
+    assert found.equals(undisturbed)
