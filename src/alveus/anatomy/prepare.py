@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from alveus.imaging.read import scan_files
 from alveus.runtime.cache import Entry, content_digest, digest
 from alveus.runtime.compute import Compute
-from alveus.runtime.errors import ScanError
+from alveus.runtime.errors import AlveusError
 
 if TYPE_CHECKING:
     from alveus.anatomy.prepared import Prepared
 
 PREPARATION_VERSION = 2
+REFERENCES = ("pons", "cerebellum", "brain")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Source:
     space: str = "native"  # or MNI
     t1: Path | None = None  # for a PET: the same visit's raw T1
     reference: str = "brain"  # for a PET: the region whose uptake becomes 1
+
+    def __post_init__(self) -> None:
+        if self.reference not in REFERENCES:
+            raise AlveusError(f"--reference is {self.reference!r}. Give one of {', '.join(REFERENCES)}.")
 
 
 def preparation_key(source: Source) -> str:
@@ -52,4 +57,6 @@ def _build(source: Source, compute: Compute) -> Entry:
         from alveus.anatomy.gray_matter import prepare_gray_matter
 
         return prepare_gray_matter(source)
-    raise ScanError(f"{source.file.name}: only gray-matter maps and PET can be prepared.")
+    from alveus.anatomy.t1 import prepare_t1
+
+    return prepare_t1(source, compute)

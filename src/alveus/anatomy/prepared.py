@@ -12,6 +12,7 @@ from alveus.imaging.volume import Volume
 from alveus.runtime.cache import Entry
 
 TISSUES = ("gm", "wm", "csf")
+FRACTIONS = ("gm", "wm", "mask")  # stored in 8 bits
 
 
 def entry_of(
@@ -27,7 +28,7 @@ def entry_of(
 ) -> Entry:
     """What the cache keeps of a prepared scan. `Prepared` says what the parts are."""
     return Entry(
-        {name: volume.data for name, volume in volumes.items()},
+        {name: _packed(name, volume.data) for name, volume in volumes.items()},
         {
             "affines": {name: volume.affine for name, volume in volumes.items()},
             "modality": modality,
@@ -41,8 +42,19 @@ def entry_of(
     )
 
 
+def _packed(name: str, data: np.ndarray) -> np.ndarray:
+    return (data * 255 + 0.5).astype(np.uint8) if name in FRACTIONS else data
+
+
 @dataclass(frozen=True)
 class Prepared:
+    """The stored volumes are `image` and, where a T1 gave them, these:
+
+    gm, wm, mask    shares of each voxel; like `image`, in the scan's own millimetres
+    warp, unwarp    the nonlinear displacements and their inverse, in MNI millimetres
+    map             a T1's modulated gray matter, in MNI space
+    """
+
     entry: Entry
 
     @property
@@ -62,16 +74,75 @@ class Prepared:
         grid = self.entry.facts["native_grid"]
         return Grid(tuple(grid["shape"]), np.array(grid["affine"]))
 
+    @property
+    def from_mni(self) -> np.ndarray:
+        """(4, 4): the affine alignment, from MNI millimetres to the scan's."""
+        return np.array(self.entry.facts["from_mni"])
+
+    @property
+    def has_anatomy(self) -> bool:
+        """Whether a T1 gave it tissue maps and a warp. If not, the template's maps stand in."""
+        return "warp" in self.entry.arrays
+
     def volume(self, name: str) -> Volume:
-        return Volume(self.entry.arrays[name], np.array(self.entry.facts["affines"][name]))
+        """A stored volume, or "csf", as float32."""
+        if name == "csf":
+            mask = self.volume("mask")
+            return mask.holding(np.maximum(mask.data - self.volume("gm").data - self.volume("wm").data, 0))
+        data = self.entry.arrays[name].astype(np.float32)
+        if name in FRACTIONS:
+            data /= 255
+        return Volume(data, np.array(self.entry.facts["affines"][name]))
 
     def in_mni(self, content: str, grid: Grid) -> Volume:
-        if content in TISSUES:
-            return resample(getattr(template(), content), grid)
-        image = resample(self.volume("image"), grid)
-        return (
-            image.holding(image.data * resample(template().mask, grid).data) if content == "brain" else image
-        )
+        """One of these, on any grid in MNI space.
 
-    def to_native(self, volume: Volume, warped: bool) -> Volume:
-        return resample(volume, self.native_grid)
+        map             what classifiers learn from: modulated gray matter, or SUVR
+        warped          the brain alone through the warp; for PET and gray-matter maps, the same as `map`
+        head, brain     through the affine alignment only, with and without the skull
+        gm, wm, csf, mask   shares of each voxel, aligned with `head`
+        """
+        if content == "map" and "map" in self.entry.arrays:
+            return resample(self.volume("map"), grid)
+        if content in ("map", "warped") and self.has_anatomy:
+            image = self.volume("image")
+            return self.through_warp(self._stripped() if "map" in self.entry.arrays else image, grid)
+        if content in ("map", "warped", "head"):
+            return resample(self.volume("image"), grid, transform=self.from_mni)
+        if content == "brain":
+            head = self.in_mni("head", grid)
+            return head.holding(head.data * self.in_mni("mask", grid).data)
+        if self.has_anatomy:
+            return resample(self.volume(content), grid, transform=self.from_mni)
+        return resample(getattr(template(), content), grid)
+
+    def through_warp(self, volume: Volume, grid: Grid) -> Volume:
+        """Any volume in the scan's own millimetres, carried into MNI space along the warp."""
+        from alveus.anatomy.deformation import pull
+
+        return pull(volume, self.volume("warp"), self.from_mni, grid)
+
+    def to_native(
+        self, volume: Volume, warped: bool, grid: Grid | None = None, nearest: bool = False
+    ) -> Volume:
+        """An MNI volume on the scan's own anatomy. `warped` says that it lines up with `map`, not `head`."""
+        grid = grid or self.native_grid
+        if not (warped and self.has_anatomy):
+            return resample(volume, grid, transform=np.linalg.inv(self.from_mni), nearest=nearest)
+        from alveus.anatomy.deformation import push
+
+        return push(volume, self.volume("unwarp"), self.from_mni, grid, nearest=nearest)
+
+    def on_scan(self, name: str) -> Volume:
+        """The stored "mask", "gm", "wm" or "csf" on the file's own grid."""
+        return resample(self.volume(name), self.native_grid)
+
+    def deformation(self, grid: Grid) -> Volume:
+        """(X, Y, Z, 3): for each voxel of a grid in MNI space, the scan's RAS position in millimetres."""
+        from alveus.anatomy.deformation import positions
+
+        return Volume(positions(self.volume("warp"), self.from_mni, grid).movedim(0, -1).numpy(), grid.affine)
+
+    def _stripped(self) -> Volume:
+        mask = self.volume("mask")
+        return mask.holding(mask.data * resample(self.volume("image"), Grid.of(mask)).data)

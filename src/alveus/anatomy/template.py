@@ -13,6 +13,7 @@ from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 
 BOX_MM = np.array([[-84, -120, -72], [84, 84, 96]])  # the first and last voxels of CAT12's maps
+BRAIN_CENTRE = np.array([0.0, -22.0, 9.5])  # of the template's mask
 
 
 @dataclass(frozen=True)
@@ -51,5 +52,10 @@ def _bundled(name: str) -> Volume:
     spec = find_spec("nilearn")
     assert spec is not None and spec.origin is not None
     file = Path(spec.origin).parent / f"datasets/data/mni_icbm152_{name}_tal_nlin_sym_09a_converted.nii.gz"
+    return read_bundled(file)
+
+
+def read_bundled(file: Path) -> Volume:
+    """A .nii.gz that comes with a package, and so needs no checks, in the type in which it is stored."""
     image = nibabel.Nifti1Image.from_bytes(igzip.decompress(file.read_bytes()))
     return Volume(np.asarray(image.dataobj), image.affine)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, pad
 
 from alveus.imaging.filters import along_axes, gaussian_matrix
+from alveus.imaging.resample import Grid, linear_matrix
 
 
 def lattice(affine: np.ndarray, shape: Sequence[int], device: torch.device | None = None) -> Tensor:
@@ -65,3 +66,16 @@ def gradient(image: Tensor) -> Tensor:
             image.narrow(axis, 2, inner), image.narrow(axis, 0, inner), out=slope.narrow(axis, 1, inner)
         )
     return slopes.mul_(0.5)
+
+
+def regrid(image: Tensor, affine: np.ndarray, grid: Grid) -> Tensor:
+    """The image, whose voxels `affine` places, interpolated onto a grid. Beyond its edges it stays as at them."""
+    to_index = np.linalg.inv(affine) @ grid.affine
+    if grid.shape == image.shape[-3:] and np.allclose(to_index, np.eye(4)):
+        return image
+    if not np.allclose(to_index[:3, :3], np.diag(to_index.diagonal()[:3])):
+        return sample(image, lattice(to_index, grid.shape, image.device))
+    lines = [
+        to_index[axis, axis] * np.arange(size) + to_index[axis, 3] for axis, size in enumerate(grid.shape)
+    ]
+    return separable(image, list(map(linear_matrix, lines, image.shape[-3:])))

@@ -1,5 +1,6 @@
 """A volume on another grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,37 @@ class Grid:
         """The same voxels, with their positions sent through a (4, 4) transform."""
         return Grid(self.shape, transform @ self.affine)
 
+    def coarsened(self, spacing_mm: float) -> "Grid":
+        """The same field of view, with voxels of about this size along each axis that had smaller ones."""
+        shape = np.clip(np.round(self.shape * self.spacing / spacing_mm), 2, self.shape).astype(int)
+        stride = self.shape / shape
+        scaling = np.diag([*stride, 1.0])
+        scaling[:3, 3] = (stride - 1) / 2
+        return Grid(tuple(shape.tolist()), self.affine @ scaling)
+
+    def spanned(self, spacing_mm: float) -> "Grid":
+        """Few voxels, about this far apart, from the first voxel to the last: a smooth field's nodes."""
+        steps = np.array(self.shape) - 1
+        fewer = np.maximum(np.minimum(np.ceil(steps * self.spacing / spacing_mm), steps), 1)
+        return Grid(
+            tuple(int(count) + 1 for count in fewer),
+            self.affine @ np.diag([*np.maximum(steps / fewer, 1), 1]),
+        )
+
+    def cropped(self, box: Sequence[slice]) -> "Grid":
+        shift = np.eye(4)
+        shift[:3, 3] = [part.start for part in box]
+        return Grid(tuple(int(part.stop - part.start) for part in box), self.affine @ shift)
+
+
+def coarsen(volume: Volume, spacing_mm: float) -> Volume:
+    grid = Grid.of(volume).coarsened(spacing_mm)
+    return volume if grid.shape == volume.data.shape else resample(volume, grid)
+
+
+def crop(volume: Volume, box: Sequence[slice]) -> Volume:
+    return Volume(np.ascontiguousarray(volume.data[tuple(box)]), Grid.of(volume).cropped(box).affine)
+
 
 def resample(
     volume: Volume, grid: Grid, *, nearest: bool = False, transform: np.ndarray | None = None
@@ -39,6 +71,10 @@ def resample(
     """
     in_volume = grid if transform is None else grid.moved(transform)
     to_index = np.linalg.inv(volume.affine) @ in_volume.affine
+    if np.allclose(to_index, np.round(to_index), atol=1e-4) and np.abs(to_index[:3, :3]).sum() < 3.01:
+        to_index = np.round(to_index)  # the same voxels, reordered or cropped: none need be interpolated
+        data = _parallel(volume.data, to_index, grid.shape, None)
+        return Volume(data if nearest else data.astype(np.float32, copy=False), grid.affine, volume.warnings)
     stride = np.linalg.norm(to_index[:3, :3], axis=1)  # the grid's step along each of the volume's axes
     sigmas = np.sqrt(np.maximum(stride**2 - 1, 0)) / FWHM_PER_SIGMA
     if np.count_nonzero(np.abs(to_index[:3, :3]) > 1e-6) == 3:

@@ -1,0 +1,76 @@
+"""Volumes carried along a warp, either way.
+
+A warp is a Volume of displacements (3, X, Y, Z) in MNI millimetres. The template's point x matches the
+scan's point from_mni(x + warp(x)).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alveus.anatomy.template import mni_grid
+from alveus.imaging.fields import gradient, lattice, regrid, sample
+from alveus.imaging.resample import Grid, coarsen, resample
+from alveus.imaging.volume import Volume
+
+
+def positions(warp: Volume, transform: np.ndarray, grid: Grid) -> Tensor:
+    """(3, X, Y, Z): where the warp, and then a (4, 4) transform, take each voxel of a grid in MNI space."""
+    shifts = torch.tensordot(torch.tensor(transform[:3, :3]).float(), torch.from_numpy(warp.data), 1)
+    return lattice(transform @ grid.affine, grid.shape).add_(regrid(shifts, warp.affine, grid))
+
+
+def pull(volume: Volume, warp: Volume, from_mni: np.ndarray, grid: Grid) -> Volume:
+    """A volume of the scan's, on a grid in MNI space."""
+    if grid.spacing.min() > 2 * volume.spacing.min():
+        volume = coarsen(volume, 0.75 * grid.spacing.min())
+    points = positions(warp, np.linalg.inv(volume.affine) @ from_mni, grid)
+    return Volume(sample(torch.from_numpy(volume.data), points, outside="zeros").numpy(), grid.affine)
+
+
+def push(volume: Volume, unwarp: Volume, from_mni: np.ndarray, grid: Grid, nearest: bool = False) -> Volume:
+    """A volume in MNI space, which may have channels first, on a grid in the scan's own millimetres."""
+    # The smooth field is looked up at few places and filled in along the grid's axes, which is far quicker.
+    coarse = grid.spanned(2.5)
+    to_index = np.linalg.inv(volume.affine)
+    points = regrid(positions(unwarp, to_index, coarse.moved(np.linalg.inv(from_mni))), coarse.affine, grid)
+    values = sample(torch.tensor(volume.data).float(), points, nearest=nearest, outside="zeros").numpy()
+    return Volume(values.astype(volume.data.dtype) if nearest else values, grid.affine)
+
+
+def modulate(shares: Sequence[Volume], warp: Volume, from_mni: np.ndarray) -> list[Volume]:
+    """Tissue maps of one grid, warped to CAT12's grid and scaled so that each place keeps its volume."""
+    grid = mni_grid(1.5 if shares[0].spacing.min() < 2.5 else 3)
+    points = positions(warp, np.linalg.inv(shares[0].affine) @ from_mni, grid)
+    warped = sample(torch.from_numpy(np.stack([share.data for share in shares])), points, outside="zeros")
+    growth = jacobian(regrid(torch.from_numpy(warp.data), warp.affine, grid), grid.spacing[0])
+    warped *= growth.clamp_(min=0).mul_(np.linalg.det(from_mni))
+    return [resample(Volume(data, grid.affine), mni_grid()) for data in warped.numpy()]
+
+
+def invert(warp: Volume) -> Volume:
+    """The displacements that undo a warp, found by steps that are halved wherever they overshoot."""
+    field = torch.from_numpy(warp.data) / warp.spacing[0]
+    nodes = lattice(np.eye(4), field.shape[1:]).view(3, -1)
+    places, open_ = nodes - field.view(3, -1), torch.arange(nodes.shape[1])
+    pace, last = torch.ones(len(open_)), torch.zeros_like(nodes)
+    for _ in range(40):
+        error = places[:, open_] + sample(field, places[:, open_]) - nodes[:, open_]
+        pace = torch.where((error * last).sum(0) < 0, pace / 2, pace * 1.2)
+        places[:, open_] -= pace * error
+        unsettled = error.square().sum(0) > 0.03**2
+        open_, pace, last = open_[unsettled], pace[unsettled], error[:, unsettled]
+        if not len(open_):
+            break
+    return warp.holding(((places - nodes) * warp.spacing[0]).view(field.shape).numpy())
+
+
+def jacobian(field: Tensor, spacing_mm: float) -> Tensor:
+    """How many times larger each voxel is after the displacement."""
+    rows = gradient(field / spacing_mm)
+    for axis in range(3):
+        rows[axis, axis] += 1
+    (a, b, c), (d, e, f), (g, h, i) = rows
+    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)

@@ -1,0 +1,55 @@
+"""Regional measures: an atlas says where each region is, and the scan's own tissue says how much of it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from alveus.anatomy.atlas import Atlas
+from alveus.anatomy.prepared import TISSUES, Prepared
+from alveus.imaging.resample import Grid, resample
+from alveus.imaging.volume import Volume
+
+
+def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas) -> dict[str, float]:
+    """`<region>_ml`, from modulated maps in MNI space of any of "gm", "wm" and "csf"."""
+    totals = sum(_sums(atlas.territories[tissue], amounts, atlas) for tissue, amounts in modulated.items())
+    volumes = dict(zip(atlas.names.values(), totals * atlas.labels.voxel_ml, strict=True))
+    measures = {f"{name}_ml": float(volume) for name, volume in volumes.items()}
+    for side in ("left", "right"):  # the hippocampus's share of its bed, which falls as the horn widens
+        tissue, fluid = volumes.get(f"hippocampus_{side}"), volumes.get(f"inferior_lateral_ventricle_{side}")
+        if tissue and fluid is not None and "csf" in modulated:
+            measures[f"hippocampal_occupancy_{side}"] = float(tissue / (tissue + fluid))
+    return measures
+
+
+def region_means(image: Volume, atlas: Atlas, weights: Volume) -> dict[str, float]:
+    """Each region's weighted mean of an image in MNI space, by name. Regions with no weight are left out."""
+    image, weights = (resample(each, Grid.of(atlas.labels)) for each in (image, weights))
+    totals = _sums(atlas.labels, image.holding(image.data * weights.data), atlas)
+    found = zip(atlas.names.values(), totals, _sums(atlas.labels, weights, atlas), strict=True)
+    return {name: float(total / weight) for name, total, weight in found if weight > 0}
+
+
+def modulated_tissues(prepared: Prepared) -> dict[str, Volume]:
+    """What `region_volumes` takes, for a scan that has anatomy."""
+    from alveus.anatomy.deformation import modulate
+
+    maps = modulate([prepared.volume(name) for name in TISSUES], prepared.volume("warp"), prepared.from_mni)
+    return dict(zip(TISSUES, maps, strict=True))
+
+
+def label_scan(prepared: Prepared, atlas: Atlas) -> Volume:
+    """On the file's own grid, each voxel's region: the one that its main tissue counts towards."""
+    if not prepared.has_anatomy:
+        return prepared.to_native(atlas.labels, warped=False, nearest=True)
+    gm, wm, mask = (prepared.entry.arrays[name].astype(np.int16) for name in ("gm", "wm", "mask"))
+    grid = Grid.of(prepared.volume("mask"))
+    stack = atlas.labels.holding(np.stack([atlas.territories[name].data for name in TISSUES]))
+    gray, white, fluid = prepared.to_native(stack, warped=True, grid=grid, nearest=True).data
+    labels = np.where(2 * (gm + wm) < mask, fluid, np.where(gm >= wm, gray, white)) * (mask > 127)
+    return resample(Volume(labels, grid.affine), prepared.native_grid, nearest=True)
+
+
+def _sums(labels: Volume, amounts: Volume, atlas: Atlas) -> np.ndarray:
+    amounts = resample(amounts, Grid.of(labels))
+    return np.bincount(labels.data.ravel(), amounts.data.ravel(), max(atlas.names) + 1)[list(atlas.names)]
