@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -10,6 +11,7 @@ from alveus.evaluation import neighbours
 from alveus.evaluation.fingerprints import VOLUME_MM, picture_fingerprints, volume_fingerprints
 from alveus.evaluation.identity import components, near_pairs
 from alveus.evaluation.stacks import find_stacks
+from alveus.imaging.read import read_picture
 from alveus.imaging.resample import resample
 from tests.slices import stack_of_slices
 
@@ -92,3 +94,10 @@ def test_the_search_in_tiles_finds_what_trying_every_flip_of_every_pair_does(mon
     found = neighbours.nearest_pairs(fingerprints, 0.1).sort_values(["one", "distance"])
     assert (found["other"] == np.argsort(expected)[:, :16].ravel()).all()
     np.testing.assert_allclose(found["distance"], np.sort(expected)[:, :16].ravel(), atol=1e-5)
+
+
+def test_real_slices_fall_into_their_people(real_data):
+    table = pd.read_csv(real_data / "kaggle-slices/cohort.tsv", sep="\t")
+    table = table[table["slice"] <= 8][:240].sample(frac=1, random_state=0)
+    found = groups([read_picture(real_data / "kaggle-slices" / path) for path in table["path"]])
+    assert found == pd.factorize(table["subject"])[0].tolist()

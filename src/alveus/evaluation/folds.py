@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from alveus.cohort.rows import some
 from alveus.runtime.errors import AlveusError
 
 FEWEST_TO_LEARN = 2  # people of each class among a fold's training people: one to fit on, one to validate
@@ -75,11 +76,6 @@ def sites_of_people(rows: pd.DataFrame) -> pd.Series:
             f"{some(list(rows['subject'][sites.isna()].unique()))}. Fill in the table's site column."
         )
     return sites
-
-
-def some(names: list[str], most: int = 3) -> str:
-    """The first few names, for a message."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def deal_folds(rows: pd.DataFrame, folds: int, seed: int) -> np.ndarray:

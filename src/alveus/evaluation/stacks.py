@@ -35,7 +35,7 @@ def find_stacks(pairs: pd.DataFrame, sure: pd.DataFrame, unnamed: np.ndarray) ->
         # and a look-alike in mid-stack finds both taken.
         links = _mutual(distinct[(distinct["rank"] < 2) & (distinct["ratio"] < NEXT_SLICE)], unnamed)
         bridges = _mutual(_standing_out(pairs, components(count, sure, links)), unnamed)
-        links, gaps = pd.concat([links, bridges]), len(bridges) // 2
+        links, gaps = pd.concat([links, bridges[bridges["ratio"] < NEXT_SLICE]]), len(bridges) // 2
 
     group = components(count, sure, links)
     size = pd.Series(original).groupby(group).transform("nunique").to_numpy()

@@ -8,6 +8,7 @@ import pandas as pd
 from alveus.anatomy.prepare import Source
 from alveus.cohort.classes import choose_classes
 from alveus.evaluation.confounds import confound_scores
+from alveus.evaluation.decisions import first_visits
 from alveus.evaluation.folds import assign_folds
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
@@ -20,6 +21,7 @@ from alveus.workflows.rows import labelled_rows, listing, with_defaults
 
 # Unless asked, `check` looks at the images only if that is quick. Seconds on one core, roughly:
 PATIENCE, PER_PICTURE, PER_READING, PER_PREPARATION = 45.0, 0.004, 0.1, 3.0
+ENOUGH_PER_CLASS = 400  # people, to show a confound
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,7 @@ def _confounds(rows: pd.DataFrame) -> Iterator[str]:
     except AlveusError as error:
         yield f"With the default folds, `train` would refuse: {error}"
         return
+    rows = first_visits(rows).sample(frac=1, random_state=0).groupby("label").head(ENOUGH_PER_CLASS)
     for name, scores in confound_scores(rows, classes.names).items():
         area = "AUC {value:.2f}, 95% interval {low:.2f} to {high:.2f}".format(**scores["auc"])
         if name != "together":

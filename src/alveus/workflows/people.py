@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from alveus.evaluation.folds import some
+from alveus.cohort.rows import some
 from alveus.evaluation.identity import components, links_within
 from alveus.evaluation.stacks import find_stacks
 from alveus.runtime.errors import AlveusError
