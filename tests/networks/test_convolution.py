@@ -56,8 +56,8 @@ def test_the_winograd_stem_skips_nothing_but_zeros(pixels):
 
 
 def test_batch_norm_has_true_statistics_after_a_few_steps():
-    norm, batches = BatchNorm(3), 5 + 0.01 * torch.randn(4, 50, 3, 4, 4)
+    norm, batches = BatchNorm(3), 5 + 0.1 * torch.randn(20, 50, 3, 4, 4)
     for batch in batches:
         norm(batch)
-    assert_close(norm.running_mean, batches.mean((0, 1, 3, 4)))
-    assert_close(norm.running_var, torch.full((3,), 1e-4), atol=1e-5, rtol=0)
+    assert_close(norm.running_mean, torch.full((3,), 5.0), atol=0.01, rtol=0)
+    assert_close(norm.running_var, torch.full((3,), 0.01), atol=0.002, rtol=0)

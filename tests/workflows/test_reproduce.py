@@ -11,11 +11,12 @@ from alveus.methods.experiments import Experiment, Protocol
 from alveus.methods.linear import Linear
 from alveus.methods.registry import find_method, find_paper, variants
 from alveus.methods.settings import has_setting
+from alveus.networks.repbotnet import DEPTHS
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 
 QUICK = {"jobs": 1, "folds": 2, "epochs": 1}
-TINY = {"repbotnet-cesa": {"spacing": 12, "width": 2}, "vecnn": {"size": 16, "width": 2}}
+TINY = {"repbotnet-cesa": {"spacing": 12, "width": 2}, "vecnn": {"size": 16, "width": 2, "depths": "1,1,1,1"}}
 
 
 def read(path):
@@ -49,7 +50,9 @@ def paper(monkeypatch):
 
 
 @pytest.mark.parametrize("method", TINY)
-def test_every_row_of_a_paper_runs(method, cohort, tmp_path):
+def test_every_row_of_a_paper_runs(method, cohort, tmp_path, monkeypatch):
+    for layers in DEPTHS:  # the contract test has the true depths
+        monkeypatch.setitem(DEPTHS, layers, (1, 1, layers // 50, 1))
     result = alveus.reproduce(method, cohort, tmp_path, set=TINY[method], **QUICK)
     table, page = result.table, result.report.read_text()
     assert list(table["row"]) == [row.name for row in find_paper(method).experiments]

@@ -16,9 +16,9 @@ MAX_POOL = {2: nn.MaxPool2d, 3: nn.MaxPool3d}
 
 
 class BatchNorm(nn.modules.batchnorm._BatchNorm):
-    """Its running statistics begin as plain means of the first batches.
+    """Its running statistics follow the first batches closely, and only then take torch's momentum.
 
-    torch's begin at 0 and 1, and after the few dozen steps of a small cohort they are still far from true.
+    With that from the start, they are still far from true after the few dozen steps of a small cohort.
     """
 
     momentum: float
@@ -28,7 +28,7 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training and self.momentum > MOMENTUM:
-            self.momentum = max(MOMENTUM, 1 / (1 + int(self.num_batches_tracked)))  # type: ignore[arg-type]
+            self.momentum = max(MOMENTUM, 3 / (4 + int(self.num_batches_tracked)))  # type: ignore[arg-type]
         return super().forward(x)
 
     def _check_input_dim(self, x: Tensor) -> None:

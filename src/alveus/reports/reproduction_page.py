@@ -46,7 +46,7 @@ def summary_table(page: ReproductionPage) -> pd.DataFrame:
                 for column, name in COLUMNS.items():
                     found = cells.get(column, {}).get("metrics", {}).get(metric, {}).get("value")
                     row[f"{name}_{metric}"] = np.nan if found is None else found
-            row["leaky"] = cells.get("paper", {}).get("leaked", 0) > 0
+            row["leaky"] = cells.get("paper", {}).get("leaked") is not None
             reasons = dict.fromkeys(cell["reason"] for cell in cells.values() if "reason" in cell)
             rows.append(row | {"not_run": " ".join(reasons)})
     return pd.DataFrame(rows, columns=None if rows else ["row", "not_run"])
@@ -70,7 +70,7 @@ def write_reproduction_page(path: Path, page: ReproductionPage) -> None:
         page=page,
         synthetic=page.synthetic,
         epochs=sorted({count for _, cell in scored for count in cell["epochs"]}),
-        leaked=[cell["leaked"] for _, cell in scored if cell["leaked"] > 0],
+        leaked=[cell["leaked"] for _, cell in scored if cell["leaked"] is not None],
         departures=pd.DataFrame(departures, columns=["setting", "here", "the paper's", "rows"]),
         method_notes=list(dict.fromkeys(note for _, cell in scored for note in cell["notes"])),
     )

@@ -37,7 +37,11 @@ class Cell:
         return [job for jobs in self.repeats for job in jobs]
 
     @property
-    def leaked(self) -> float:
+    def leaked(self) -> float | None:
+        """None where the split lets nobody cross."""
+        rows = self.jobs[0].split.test.rows
+        if rows["subject"].equals(rows["person"]):
+            return None
         return leaked_share([job.split for job in self.jobs])
 
 

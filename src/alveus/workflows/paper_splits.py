@@ -45,8 +45,11 @@ def across_cohorts(first: Scans, second: Scans, protocol: Protocol, seed: int) -
 
 
 def leaked_share(splits: list[Split]) -> float:
-    """The share of tested scans whose person was also trained on."""
-    leaked = [split.test.rows["person"].isin(split.train.rows["person"]) for split in splits]
+    """The share of tested scans whose person is also among those trained or validated on."""
+    leaked = [
+        split.test.rows["person"].isin(split.train.joined(split.validation).rows["person"])
+        for split in splits
+    ]
     return float(pd.concat(leaked).mean())
 
 

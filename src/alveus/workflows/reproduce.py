@@ -26,6 +26,7 @@ from alveus.workflows import run_folder
 from alveus.workflows.cross_validation import cross_validate, is_done
 from alveus.workflows.durations import expected_seconds, in_words, prediction_ms
 from alveus.workflows.options import ReproduceOptions, split_options
+from alveus.workflows.outputs import require_not_a_run
 from alveus.workflows.paper_plan import PARTS, Cell, Planner
 from alveus.workflows.rows import cohort_name, is_synthetic, listing
 from alveus.workflows.saved_model import read_versioned
@@ -59,7 +60,7 @@ def reproduce(
     compute.torch_device()
     paper, out = find_paper(method), Path(out).absolute()
     experiments, timed = _chosen(paper, rows)
-    run_folder.require_not_a_run(out)
+    require_not_a_run(out)
     second = read_cohort(Path(test), reading) if test else None
     planner = Planner(paper, read_cohort(Path(cohort), reading), second, plan, compute)
 
@@ -138,10 +139,11 @@ def _run(cells: list[Cell], out: Path, record: dict[str, Any], page: Reproductio
             except AlveusError as error:
                 stored[cell.column] = {"reason": str(error)}
                 broken.append((name, str(error)))
-        done += expected[name]
-        if expected[name] and (left := sum(expected.values()) - done) > 1e-6:
-            say(f"{name} is done. The rest will take {in_words(left * (time.monotonic() - start) / done)}.")
+        if expected[name]:
+            done += expected[name]
             _write(out, record, page)
+            if (left := (time.monotonic() - start) * (sum(expected.values()) / done - 1)) > 90:
+                say(f"{name} is done. At this pace, the rest will take {in_words(left)}.")
     return pd.DataFrame(broken, columns=["path", "reason"])
 
 
@@ -168,7 +170,9 @@ def _scored(cell: Cell, folder: Path, record: dict[str, Any]) -> dict[str, Any]:
     parts = [outcome.predictions.assign(repeat=number) for number, outcome in enumerate(outcomes, 1)]
     predictions = pd.concat(parts) if len(parts) > 1 else outcomes[0].predictions
     job, row = cell.jobs[0], cell.experiment
-    metrics = score(predictions, job.task.classes, record["options"]["seed"]) | {"leaky": cell.leaked > 0}
+    metrics = score(predictions, job.task.classes, record["options"]["seed"]) | {
+        "leaky": cell.leaked is not None
+    }
     place = folder / ("by-person" if cell.column == "person" else "paper-split")
     run_folder.write_scores(place, predictions.assign(subject=predictions["person"]), metrics)
 
