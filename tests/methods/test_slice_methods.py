@@ -152,3 +152,8 @@ def test_frozen_outputs_are_worked_out_once_for_each_set_of_weights(cohort):
 def test_each_experiment_changes_settings_that_exist(paper):
     for row in paper.experiments:
         assert all(has_setting(find_method(row.method), key) for key in row.changes), row.name
+
+
+def test_irbwsa_learns_from_scratch_within_a_few_steps(cohort, tmp_path):
+    history = fitted(tiny("irbwsa", epochs=3, slices=3, batch=6), cohort, tmp_path).history
+    assert history[-1]["validation_loss"] < 0.4 and history[-1]["validation_accuracy"] == 1

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from alveus.networks import irbwsa
 from alveus.networks.irbwsa import IRBwSA, ParallelBottlenecks
+from benchmarks.plain_irbwsa import SeparatePaths
 
 
 def count(network):
@@ -19,29 +20,6 @@ def shaken(network):
     return network
 
 
-def separate_paths(block):
-    """The paper's paths, each with its share of the block's parameters."""
-    paths, channels = block.biases.shape
-    width, found = 2 * channels, []
-    for index in range(paths):
-        share = slice(index * width, (index + 1) * width)
-        path = nn.Sequential(
-            *(nn.Conv2d(channels, width, 1), nn.ReLU(), nn.BatchNorm2d(width)),
-            *(nn.Conv2d(width, width, 3, padding=1, groups=width), nn.ReLU(), nn.BatchNorm2d(width)),
-            nn.Conv2d(width, channels, 1),
-        )
-        for at, wide in {
-            0: block.expand,
-            2: block.first_norm,
-            3: block.depthwise,
-            5: block.second_norm,
-        }.items():
-            path[at].weight.data, path[at].bias.data = wide.weight.data[share], wide.bias.data[share]
-        path[6].weight.data, path[6].bias.data = block.project.weight.data[:, share], block.biases.data[index]
-        found.append(path)
-    return nn.ModuleList(found)
-
-
 def test_it_has_the_papers_3_4_million_parameters_with_a_head_of_four_classes():
     assert count(IRBwSA()) + count(nn.Linear(512, 4)) == 3_435_428
 
@@ -50,11 +28,11 @@ def test_it_has_the_papers_3_4_million_parameters_with_a_head_of_four_classes():
 def test_merged_paths_equal_separate_ones_in_training_and_after_it(columns):
     torch.manual_seed(0)
     block, x = shaken(ParallelBottlenecks(8, 3)), torch.randn(3, 8, 7, columns)
-    paths = separate_paths(block)
+    paths = SeparatePaths(block)
     assert count(paths) == count(block)
     for training in (True, False):
         with torch.no_grad():
-            expected = sum((path(x) for path in paths.train(training)), x)
+            expected = paths.train(training)(x)
             assert_close(block.train(training)(x), expected, atol=1e-4, rtol=1e-4)
 
 
@@ -86,7 +64,7 @@ def test_it_trains_under_bf16_autocast():
 @pytest.mark.parametrize("attend_to_map", [False, True])
 def test_queries_and_keys_matter_only_when_attention_sees_the_map(attend_to_map):
     torch.manual_seed(0)
-    network, gray = IRBwSA(dense=True, attend_to_map=attend_to_map).eval(), torch.rand(1, 1, 130, 16)
+    network, gray = IRBwSA(130, dense=True, attend_to_map=attend_to_map).eval(), torch.rand(1, 1, 130, 130)
     with torch.no_grad():
         before = network(gray)
         network.attention.in_proj_weight[:1024] *= 30

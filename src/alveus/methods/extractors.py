@@ -15,15 +15,17 @@ from alveus.methods.pretrained import NONE, timm_network
 from alveus.methods.slice_sample import SliceSample
 from alveus.networks.irbwsa import IRBwSA
 from alveus.networks.irbwsa_vit import PooledTokens
-from alveus.networks.slicewise import Slicewise
+from alveus.networks.slicewise import Slicewise, pictures
 from alveus.runtime.cache import Cache, Entry
-from alveus.training.loop import History, Lesson, Sitting, train_network
+from alveus.training.classification import Classification
+from alveus.training.loop import History, Sitting, train_network
 from alveus.training.recipe import Recipe
 from alveus.views.frozen import Frozen
 from alveus.views.scans import View
 from alveus.views.slices import Side
 
 VIT = "vit_tiny_patch16_224"
+FIRST_BATCH = 32  # training slices on which IRBwSA's layers are scaled
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,14 @@ class Extractor(ABC):
     def build(self) -> nn.Module:
         """From gray pictures to as many features as its attribute `features` says."""
 
-    def start(self) -> nn.Module:
-        return self.build()
+    @abstractmethod
+    def start(self, lesson: Classification) -> nn.Module:
+        """The network as training begins."""
 
-    def train(self, task: Task, lesson: Lesson, view: View, sitting: Sitting) -> Trained:
+    def train(self, task: Task, lesson: Classification, view: View, sitting: Sitting) -> Trained:
         """As a classifier, under a linear head that is then dropped."""
         sitting.reseed()
-        network, kept = self.start(), Cache(sitting.folder)
+        network, kept = self.start(lesson), Cache(sitting.folder)
 
         def learn() -> Entry:
             history = train_network(with_head(network, task), lesson, self.recipe, sitting)
@@ -79,12 +82,18 @@ def with_head(network: Any, task: Task) -> Slicewise:
 
 @dataclass(frozen=True, kw_only=True)
 class IRBwSAExtractor(Extractor):
-    recipe: Recipe = field(default=Recipe(epochs=8, batch=16, learning_rate=5e-4, keep="last"))
+    recipe: Recipe = field(default=Recipe(epochs=8, batch=32, learning_rate=2e-4, keep="last"))
+    size: Side = 56  # of the square that it gets
     dense: bool = False  # a linear layer before the attention
     attend_to_map: bool = False  # to the last map's places, not to their mean alone
 
-    def build(self) -> nn.Module:
-        return IRBwSA(self.dense, self.attend_to_map)
+    def build(self) -> IRBwSA:
+        return IRBwSA(self.size, self.dense, self.attend_to_map)
+
+    def start(self, lesson: Classification) -> nn.Module:
+        network, examples = self.build(), lesson.draw(np.random.default_rng(0))[:FIRST_BATCH]
+        network.standardise(pictures(lesson.train.inputs(examples, torch.device("cpu"))[0]))
+        return network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,11 +109,11 @@ class ViTExtractor(Extractor):
             timm_network(VIT, pretrained, num_classes=0, img_size=self.size, depth=self.depth)
         )
 
-    def start(self) -> nn.Module:
+    def start(self, lesson: Classification) -> nn.Module:
         return self.build(self.pretrained)
 
-    def train(self, task: Task, lesson: Lesson, view: View, sitting: Sitting) -> Trained:
+    def train(self, task: Task, lesson: Classification, view: View, sitting: Sitting) -> Trained:
         if not self.frozen or self.pretrained == NONE:  # random weights are not worth keeping
             return super().train(task, lesson, view, sitting)
-        network = self.start().eval()
+        network = self.start(lesson).eval()
         return Trained(network, [], Frozen(source=view, layers=network))

@@ -39,7 +39,7 @@ class IRBwSAViT(Method):
     irbwsa: IRBwSAExtractor = field(default_factory=IRBwSAExtractor)
     vit: ViTExtractor = field(default_factory=ViTExtractor)
     augmentation: PictureAugmentation = field(default_factory=PictureAugmentation)
-    slices: NonNegativeInt = 2  # of each visit in an epoch, before the classes are balanced; 0 takes all
+    slices: NonNegativeInt = 4  # of each visit in an epoch, before the classes are balanced; 0 takes all
     fusion_slices: NonNegativeInt = 8  # of each visit, for the search and the classifier; 0 takes all
     selection: Literal["search", "all", "random"] = "search"  # which features the classifier gets
     search: EagleSearch = field(default_factory=EagleSearch)
@@ -128,8 +128,9 @@ PUBLISHED = IRBwSAViT(
     count=32,
     step=1.0,
     pixels=227,
-    irbwsa=IRBwSAExtractor(recipe=PAPER_RECIPE),
+    irbwsa=IRBwSAExtractor(size=227, recipe=PAPER_RECIPE),
     vit=ViTExtractor(size=224, frozen=False, recipe=PAPER_RECIPE),
+    augmentation=PictureAugmentation(rotation=10, zoom=0.1, shift=0.05, shear=0.1),
     slices=0,
     fusion_slices=0,
     classifier=ShallowClassifier(penalty=0, iterations=1000),

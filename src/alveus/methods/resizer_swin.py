@@ -31,7 +31,7 @@ from alveus.views.slices import Plane, Side, Slices
 
 SWIN = "swin_tiny_patch4_window7_224"
 HEAD_WIDTH = 32
-DEFAULT_RECIPE = Recipe(epochs=2, batch=16, learning_rate=2e-5)
+DEFAULT_RECIPE = Recipe(epochs=1, batch=16, learning_rate=2e-5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +82,11 @@ class ResizerSwinMethod(Method):
     def start(self, task: Task) -> ResizerSwin:
         """What training changes: all but the colouriser, whose outputs come from the cache."""
         network = self._network(task, self.pretrained, None)
+        return network if self.pretrained == NONE else self.freeze(network)  # random weights are not kept
+
+    def freeze(self, network: ResizerSwin) -> ResizerSwin:
         swin: Any = network.swin
-        if self.frozen_stages and self.pretrained != NONE:  # random weights are not worth keeping
+        if self.frozen_stages:
             nn.Sequential(swin.patch_embed, *swin.layers[: self.frozen_stages]).requires_grad_(False)
         return network
 
@@ -129,13 +132,12 @@ class ResizerSwinMethod(Method):
 
 
 def fitted_head(sample: SliceSample, seed: int) -> dict[str, torch.Tensor]:
-    """Ridge logistic regression on each visit's mean frozen features, as the state of a linear layer."""
-    rows = sample.scans.rows
-    first = np.unique(rows["visit"], return_index=True)[1]
-    features = sample.by_row(sample.outputs(nn.Flatten()))[first, None]
-    mean, scale = centre_and_scale(features, each=True)
-    fitted = fit_logistic(features[:, 0], sample.task.labels(sample.scans)[first], rows.iloc[first], seed)
-    weight = fitted.weight / scale
+    """Ridge logistic regression on the slices' frozen features, as the state of a linear layer."""
+    rows, features = sample.scans.rows.iloc[sample.examples["row"]], sample.outputs(nn.Flatten())
+    mean, scale = centre_and_scale(features[:, None], each=True)
+    repeats = np.sqrt(len(rows) / rows["subject"].nunique())  # more slices of a person are not more evidence
+    fitted = fit_logistic(features / np.float32(repeats), sample.labels, rows, seed)
+    weight = fitted.weight / (scale * repeats)
     return {"weight": torch.tensor(weight), "bias": torch.tensor(fitted.bias - weight @ mean[0])}
 
 

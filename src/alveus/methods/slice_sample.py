@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from alveus.methods.method import Task
+from alveus.runtime.memory import reusing_memory
 from alveus.views.scans import Scans, View
 
 EVERY_SLICE = 2**31  # more than any visit has
@@ -31,6 +32,7 @@ class SliceSample:
         return self.task.labels(self.scans)[self.examples["row"]]
 
     @torch.no_grad()
+    @reusing_memory()
     def outputs(self, network: nn.Module, views: tuple[View, ...] = ()) -> np.ndarray:
         """(examples, outputs), from a network of stacks. It sees the sample's view unless given others."""
         device = self.scans.compute.torch_device()

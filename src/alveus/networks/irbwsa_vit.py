@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from alveus.networks.irbwsa import centred_colour
 from alveus.networks.resizer import bilinear
 
 
@@ -19,7 +20,7 @@ class PooledTokens(nn.Module):
         self.size, self.features = vit.patch_embed.img_size[0], vit.num_features
 
     def forward(self, gray: Tensor) -> Tensor:
-        tokens = self.vit.forward_features((2 * bilinear(gray, self.size) - 1).expand(-1, 3, -1, -1))
+        tokens = self.vit.forward_features(centred_colour(bilinear(gray, self.size)))
         return tokens[:, self.vit.num_prefix_tokens :].mean(dim=1)
 
     def cam_layers(self) -> list[tuple[nn.Module, int, str]]:

@@ -15,10 +15,10 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class PictureAugmentation:
     """Each amount is drawn evenly between minus and plus its limit."""
 
-    rotation: NonNegativeFloat = 10.0  # degrees
-    zoom: Share = 0.1
-    shift: Share = 0.05  # of the picture's side
-    shear: Share = 0.1
+    rotation: NonNegativeFloat = 5.0  # degrees
+    zoom: Share = 0.05
+    shift: Share = 0.025  # of the picture's side
+    shear: Share = 0.05
     flip: bool = True  # left for right, half of the time
 
     def __call__(self, stacks: list[Tensor]) -> list[Tensor]:

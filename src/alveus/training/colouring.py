@@ -12,10 +12,10 @@ import torch
 from cachetools import LRUCache, cached
 from PIL import Image, ImageOps
 from skimage.color import rgb2lab
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from alveus.networks.colouriser import BINS, annealed_mean
+from alveus.networks.colouriser import BINS, Colouriser, annealed_mean
 
 NEIGHBOURS = 5  # bins that share a pixel's target
 SIGMA = 5.0  # of that sharing, and of the prior's smoothing, in Lab units
@@ -42,18 +42,44 @@ def read_photograph(path: Path, side: int) -> np.ndarray:
 
 
 def colour_counts(rgb: np.ndarray) -> np.ndarray:
-    """The share of a photograph that is nearest to each bin."""
-    step = max(len(rgb) // 32, 1)
-    chroma = torch.tensor(rgb2lab(rgb[::step, ::step])[..., 1:]).float().flatten(0, 1)
+    """The share of a photograph that is nearest to each bin, at the quarter size of the targets."""
+    chroma = torch.tensor(rgb2lab(Image.fromarray(rgb).reduce(4))[..., 1:]).float().flatten(0, 1)
     return np.bincount(torch.cdist(chroma, colour_bins()).argmin(dim=1), minlength=BINS) / len(chroma)
 
 
-def rarity(counts: np.ndarray) -> Tensor:
-    """Each bin's weight: the inverse of its smoothed share mixed evenly with a flat one, with mean 1."""
+def colour_prior(counts: np.ndarray) -> Tensor:
+    """Each bin's share of all pixels, smoothed."""
     smoothing = (-(torch.cdist(colour_bins(), colour_bins()) ** 2) / (2 * SIGMA**2)).softmax(dim=0)
-    prior = smoothing @ torch.tensor(counts / counts.sum()).float()
+    return smoothing @ torch.tensor(counts / counts.sum()).float()
+
+
+def rarity(prior: Tensor) -> Tensor:
+    """Each bin's weight: the inverse of its share mixed evenly with a flat one, with mean 1 over pixels."""
     weights = 1 / (0.5 * prior + 0.5 / BINS)
     return weights / (prior @ weights)
+
+
+@torch.no_grad()
+def untrained_colouriser(width: int, prior: Tensor) -> Colouriser:
+    """It starts shallow, its inner convolutions near the identity, and at the best answer for any picture.
+
+    From a random start, 22 layers without shortcuts learn next to nothing in hundreds of steps.
+    """
+    network = Colouriser(width)
+    network.centres.copy_(colour_bins())
+    layers: list[Any] = [
+        layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
+    ]
+    nn.init.kaiming_uniform_(layers[0].weight).mul_(4)
+    layers[0].bias.zero_()
+    for layer in layers[1:-1]:
+        weight = layer.weight.transpose(0, 1) if layer.transposed else layer.weight
+        outputs, middle = torch.arange(len(weight)), slice(1, 3 if layer.transposed else 2)
+        weight.mul_(0.3)[outputs, outputs % weight.shape[1], middle, middle] += 1
+        layer.bias.fill_(0.3)
+    layers[-1].weight.mul_(0.1)
+    layers[-1].bias.copy_((prior * rarity(prior) + 1e-5).log())
+    return network
 
 
 def soft_targets(chroma: Tensor) -> tuple[Tensor, Tensor]:

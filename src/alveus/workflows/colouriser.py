@@ -11,13 +11,20 @@ import pandas as pd
 from PIL import Image
 from safetensors.torch import save
 
-from alveus.networks.colouriser import Colouriser
 from alveus.runtime.cache import digest
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.files import whole
 from alveus.runtime.jobs import run_jobs
-from alveus.training.colouring import Colouring, colour_bins, colour_counts, rarity, read_photograph, side_for
+from alveus.training.colouring import (
+    Colouring,
+    colour_counts,
+    colour_prior,
+    rarity,
+    read_photograph,
+    side_for,
+    untrained_colouriser,
+)
 from alveus.training.loop import Sitting, train_network
 from alveus.training.recipe import Recipe
 from alveus.workflows.options import split_options
@@ -34,20 +41,20 @@ class TrainedColouriser:
     file: Path
     width: int
     history: pd.DataFrame  # a row for each epoch: its losses, and its colour errors beside gray's
-    kept: dict[str, float]  # the row of the epoch that was saved
     skipped: pd.DataFrame  # path, reason
 
     def __str__(self) -> str:
+        last = self.history.iloc[-1]
         width = "" if self.width == 64 else f" --set colouriser_width={self.width}"
-        return "\n".join(
-            [
-                *(f"Skipped {row.path}: {row.reason}" for row in self.skipped.itertuples()),
-                "Distance from the true colours on held-out photographs, in Lab units: {error:.1f} (gray: "
-                "{gray_error:.1f}); weighed by rarity, {rebalanced_error:.1f} (gray: "
-                "{gray_rebalanced_error:.1f}).".format(**self.kept),
-                f"Use it with: --method resizer-swin --set colouriser={self.file}{width}",
-            ]
+        lines = [f"Skipped {row.path}: {row.reason}" for row in self.skipped.itertuples()]
+        lines.append(
+            f"Distance from the true colours on held-out photographs, in Lab units: {last.error:.1f} "
+            f"(gray: {last.gray_error:.1f}); weighed by rarity, {last.rebalanced_error:.1f} "
+            f"(gray: {last.gray_rebalanced_error:.1f})."
         )
+        if last.rebalanced_error >= last.gray_rebalanced_error:
+            lines.append("That is no better than gray. Train it on more photographs.")
+        return "\n".join([*lines, f"Use it with: --method resizer-swin --set colouriser={self.file}{width}"])
 
 
 def colouriser(
@@ -60,7 +67,7 @@ def colouriser(
     seed: int = 0,
     **options: Any,
 ) -> TrainedColouriser:
-    """Train on square crops of `pixels`, and write the best epoch to `out`. The same call resumes.
+    """Train on square crops of `pixels`, and write the weights to `out`. The same call resumes.
 
     `width` is that of the first layer; 64 is the published network. The options are the fields of Compute.
     """
@@ -77,23 +84,22 @@ def colouriser(
     paths = list(counts)
     np.random.default_rng(seed).shuffle(paths)  # type: ignore[arg-type]
     held = int(np.clip(round(HELD_OUT * len(paths)), 1, MOST_HELD_OUT))
-    lesson = Colouring(
-        paths[held:], paths[:held], rarity(np.sum([counts[path] for path in paths[held:]], axis=0)), pixels
-    )
-    recipe = Recipe(epochs=epochs, batch=16, learning_rate=1e-3)
+    prior = colour_prior(np.sum([counts[path] for path in paths[held:]], axis=0))
+    lesson = Colouring(paths[held:], paths[:held], rarity(prior), pixels)
+    # The last epoch is kept, so that the held-out errors are fair. Wider layers want smaller steps.
+    recipe = Recipe(epochs=epochs, batch=16, learning_rate=0.016 / max(width, 4), keep="last")
     work = file.with_name(f".{file.name}.work")
     key = digest([recipe, width, pixels, seed, paths, lesson.weights.tolist()])
     sitting = Sitting("colouriser", (seed,), work / key, compute)
     sitting.reseed()
-    network = Colouriser(width)
-    network.centres.copy_(colour_bins())
+    network = untrained_colouriser(width, prior)
     history = train_network(network.groups, lesson, recipe, sitting)
     with whole(file) as unfinished:
         unfinished.write_bytes(
             save({name: tensor.contiguous() for name, tensor in network.state_dict().items()})
         )
     shutil.rmtree(work)
-    return TrainedColouriser(file, width, pd.DataFrame(history), history[recipe.best_epoch(history)], skipped)
+    return TrainedColouriser(file, width, pd.DataFrame(history), skipped)
 
 
 def _survey(folder: Path, side: int, compute: Compute) -> tuple[dict[Path, np.ndarray], pd.DataFrame]:

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from skimage.color import rgb2lab
+
+from alveus.methods.colouriser_file import read_colouriser
+from alveus.runtime.errors import AlveusError
+from alveus.training.colouring import colour_bins, colour_prior, rarity, soft_targets
+from alveus.workflows.colouriser import colouriser
+
+
+def landscape(random):
+    """A made-up photograph: a smooth blue sky and rough green grass of the same lightness, either on top."""
+    sky = np.arange(24)[:, None, None] < random.integers(4, 20)
+    grass = np.array([70, 150, 50]) * random.uniform(0.6, 1.4, (24, 24, 1))
+    tint = random.normal(scale=15, size=3)
+    return (
+        (np.where(sky ^ (random.random() < 0.5), [80, 135, 220], grass) + tint).clip(0, 255).astype(np.uint8)
+    )
+
+
+def test_its_loss_falls_and_its_colours_beat_gray_on_unseen_photographs(tmp_path):
+    random, out = np.random.default_rng(0), tmp_path / "out" / "colours.safetensors"
+    for index in range(60):
+        Image.fromarray(landscape(random)).save(tmp_path / f"{index}.png")
+    Image.new("L", (9, 9)).save(tmp_path / "gray.png")
+    (tmp_path / "text.jpg").write_text("no picture")
+
+    result = colouriser(tmp_path, out, epochs=6, width=4, pixels=16, jobs=1)
+    assert result.history["train_loss"].iloc[-1] < 0.9 * result.history["train_loss"].iloc[0]
+    assert list(result.skipped["reason"]) == ["It has no colour.", "It cannot be read as a picture."]
+    assert "--set colouriser_width=4" in str(result) and list(out.parent.iterdir()) == [out]
+
+    lab = torch.tensor(rgb2lab(np.stack([landscape(random) for _ in range(10)]))).float().movedim(-1, 1)
+    truth, guess = (
+        torch.nn.functional.avg_pool2d(lab[:, 1:], 4),
+        read_colouriser(str(out), 4)(lab[:, :1] / 100),
+    )
+    ours, gray, average = (
+        (each - truth).norm(dim=1).mean() for each in (guess, 0, truth.mean((0, 2, 3), True))
+    )
+    assert ours < 0.8 * min(gray, average)
+    with pytest.raises(AlveusError, match="new file"):
+        colouriser(tmp_path, out)
+
+
+@pytest.mark.parametrize(("options", "message"), [({}, "0 readable colour"), ({"pixels": 9999}, "--pixels")])
+def test_mistakes_are_refused(options, message, tmp_path):
+    with pytest.raises(AlveusError, match=message):
+        colouriser(tmp_path, tmp_path / "out.safetensors", **options)
+
+
+def test_every_srgb_colour_is_close_to_a_bin_and_to_its_soft_target():
+    chroma = torch.tensor(rgb2lab(np.random.default_rng(0).random((5000, 3)))[:, 1:]).float()
+    bins, shares = soft_targets(chroma)
+    assert len(colour_bins().unique(dim=0)) == 313
+    assert (colour_bins()[bins[:, 0]] - chroma).abs().max() <= 5.001
+    assert ((shares[..., None] * colour_bins()[bins]).sum(dim=1) - chroma).norm(dim=1).max() < 2
+
+
+def test_rare_colours_weigh_more():
+    counts = np.zeros(313)
+    counts[[50, 250]] = 99, 1
+    weights = rarity(colour_prior(counts))
+    assert weights[50] < 1 < weights[250] < weights[150]
