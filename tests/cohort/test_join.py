@@ -124,3 +124,17 @@ def test_real_participants_tables_join(real_data, tmp_path, name):
     cohort = read(tmp_path, labels=real_data / f"formats/participants/{name}.tsv")
     expected = {"ds000117": (31, "M"), "ds000248": (0, ""), "pet002": (21.5086, "F")}[name]
     assert (cohort.table["age"].fillna(0)[0], cohort.table["sex"][0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "table"),
+    [
+        (["p007.nii", "p7.nii"], "ID,DX\np7,AD\n"),
+        (["007/t1.nii", "7/t1.nii"], "ID,DX\n7,AD\n"),
+        (["p007/t1.nii", "p7/t1.nii"], "ID,DX\np7,AD\n"),
+        (["x/s1.nii", "y/s2.nii"], "file,DX\ny/s1.nii,CN\ny/s2.nii,AD\n"),
+        (["I11.nii", "I12.nii"], "Image ID,DX\nI12,AD\n"),
+    ],
+)
+def test_a_scan_never_takes_the_label_of_a_namesake(tmp_path, names, table):
+    assert list(joined(tmp_path, names, table).table["label"]) == ["", "AD"]

@@ -221,9 +221,7 @@ def test_any_tree_ends_in_a_cohort_or_a_clear_error(tmp_path_factory, names, mod
     try:
         cohort = read(touch(root, "README", *names), modality=modality)
     except AlveusError as error:
-        assert any(
-            cause in str(error) for cause in ("holds no scan", "participants.tsv is empty", "two labels")
-        )
+        assert any(cause in str(error) for cause in ("holds no scan", "two labels"))
     else:
         assert cohort.table["file"].is_unique
         assert set(cohort.table["path"]).isdisjoint(cohort.skipped["path"])

@@ -46,24 +46,33 @@ def match_ids(in_table: Iterable[str], on_disk: Iterable[str]) -> dict[str, str]
     return matches
 
 
-def find_ids(in_table: Iterable[str], scans: list[Row]) -> dict[Row, str]:
-    """The table's ID in each scan's path, where there is one."""
-    in_table = set(in_table)
-    spellings = [_unique_by(form, in_table) for form in (_unpunctuated, _unpadded)]
-    named = [{key: name for key, name in one.items() if not key.isdigit()} for one in spellings]
-    found = {scan: name for scan in scans if any(named) and (name := _named_in(scan.path, named))}
+def find_ids(in_table: set[str], scans: list[Row], taken: set[str]) -> dict[Row, str]:
+    """The table's ID in each scan's path. Those that are `taken` have already been matched with a folder."""
     numbers = {name for name in in_table if _unpadded(name).isdigit()}
-    return found | (_numbered(numbers, [scan for scan in scans if scan not in found]) if numbers else {})
+    forms = [_unique_by(form, in_table - numbers) for form in (_unpunctuated, _unpadded)]
+    hits = {scan: hit for scan in scans if any(forms) and (hit := _named_in(scan.path, forms))}
+    # p7 and p007 on disk are two people, so only one that is spelled as in the table matches.
+    spellings = Counter(
+        name for name, _ in {*hits.values(), *((name, _unpunctuated(name)) for name in taken)}
+    )
+    found = {
+        scan: name
+        for scan, (name, spelled) in hits.items()
+        if spellings[name] == 1 or spelled == _unpunctuated(name)
+    }
+    if numbers - taken:
+        found |= _numbered(numbers - taken, [scan for scan in scans if scan not in found])
+    return found
 
 
-def _named_in(path: str, spellings: list[dict[str, str]]) -> str:
-    """The longest ID that is a run of whole words in a folder's or the file's name, if no other rivals it."""
-    for form, ids in enumerate(spellings):
-        runs = [run[form] for part in _parts(path) for run in _runs(part)]
-        if hits := {key for key in runs if key in ids}:
+def _named_in(path: str, forms: list[dict[str, str]]) -> tuple[str, str] | None:
+    """The longest ID that is a run of whole words in the path, if no other rivals it; and its spelling."""
+    runs = [run for part in _parts(path) for run in _runs(part)]
+    for form, ids in enumerate(forms):
+        if hits := {run[form]: run[0] for run in runs if run[form] in ids}:
             longest = max(hits, key=len)
-            return ids[longest] if all(key in longest for key in hits) else ""
-    return ""
+            return (ids[longest], hits[longest]) if all(key in longest for key in hits) else None
+    return None
 
 
 def _numbered(ids: set[str], scans: list[Row]) -> dict[Row, str]:

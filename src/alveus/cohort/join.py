@@ -1,13 +1,13 @@
 """Each scan takes what the tables say about its file, its visit and its person."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import isnan
 
 from alveus.cohort.classes import BROADER, meaning
 from alveus.cohort.dates import session_key
-from alveus.cohort.identifiers import find_ids, match_ids
-from alveus.cohort.rows import SAME_VISIT_DAYS, Findings, Row, by_subject, counted, some
+from alveus.cohort.matching import Records, match_tables
+from alveus.cohort.rows import SAME_VISIT_DAYS, Findings, Row, counted, some
 from alveus.imaging.formats import split_name
 from alveus.runtime.errors import AlveusError
 
@@ -15,31 +15,14 @@ OF_A_PERSON = ("sex", "site", "fold", "entry", "born")
 OF_A_FILE = ("session", "day", "age", "slice", "part", "modality", "space", "pet", "pet_file", *OF_A_PERSON)
 
 
-@dataclass
-class Records:
-    """The lines of one table, or of several that make one, such as BIDS's sessions files."""
-
-    rows: list[Row]
-    decides_labels: bool  # if not, it gives only dates and demographics
-
-
-@dataclass
-class Joined:
-    histories: dict[str, list[Row]] = field(default_factory=dict)  # all lines about each scanned person
-    own: dict[Row, list[Row]] = field(default_factory=dict)  # the lines that name a scan's very file
-
-
 def join(scans: list[Row], tables: list[Records], findings: Findings) -> dict[str, list[Row]]:
     """Fill in the scans, and return each person's lines. Of tables that disagree, the earlier one wins."""
-    joined = Joined()
-    for table in tables:
-        _assign(table, scans, joined, findings)
-    for history in joined.histories.values():
+    matches = match_tables(tables, scans, findings)
+    for history in matches.histories.values():
         history += _dated_copies(history)
-    lines = [row for history in joined.histories.values() for row in history]
-    by_entry = not any(row.label for table in tables for row in table.rows) and any(
-        row.entry for row in lines
-    )
+    lines = [row for history in matches.histories.values() for row in history]
+    labelled = any(row.label for table in tables for row in table.rows)
+    by_entry = not labelled and any(row.entry for row in lines)
     if by_entry:
         findings.note(
             "Labels are the diagnosis at entry, which later scans may have outgrown. "
@@ -51,7 +34,7 @@ def join(scans: list[Row], tables: list[Records], findings: Findings) -> dict[st
 
     unplaced = []
     for scan in scans:
-        own, history = joined.own.get(scan, []), joined.histories.get(scan.subject, [])
+        own, history = matches.own.get(scan, []), matches.histories.get(scan.subject, [])
         scan.unlisted = not own and not history
         _take(scan, own, [row for row in history if not row.path], sessions_agree)
         if by_entry:
@@ -65,69 +48,7 @@ def join(scans: list[Row], tables: list[Records], findings: Findings) -> dict[st
             f"No label for {counted(len(unplaced), 'scan')} whose person has one, as no labelled visit has "
             f"the same name or lies within {SAME_VISIT_DAYS} days: {some(unplaced)}."
         )
-    return joined.histories
-
-
-def _assign(table: Records, scans: list[Row], joined: Joined, findings: Findings) -> None:
-    """Hand each line to its file and to its person."""
-    files = _files_named(table.rows, scans)
-    for row in table.rows if not files else []:
-        row.path = "" if row.subject else row.path  # they name other files of the same people
-    for row, scan in files:
-        joined.own.setdefault(scan, []).append(row)
-        if row.subject and (row.path or not scan.subject):
-            scan.subject = row.subject
-    people = by_subject(table.rows)
-    matches = match_ids(people, by_subject(scans))
-    claimed = {scan for _, scan in files} | {scan for scan in scans if scan.subject in joined.histories}
-    matched = set(matches.values())
-    strays = [
-        scan for scan in scans if scan not in claimed and scan.subject not in matched and not scan.named
-    ]
-    if not any(row.path for row in table.rows):
-        for scan, name in find_ids(people, strays).items():
-            scan.subject = matches.setdefault(name, name)
-    for name, subject in matches.items():
-        joined.histories.setdefault(subject, []).extend(people[name])
-    if not table.decides_labels:
-        return
-    if loose := [f"{name} as {subject}" for name, subject in sorted(matches.items()) if name != subject]:
-        findings.note(f"{counted(len(loose), 'ID')} matched in another spelling: {some(loose, 2)}.")
-    used = {row for row, _ in files}
-    for row in table.rows:
-        if row not in used and (row.path or row.subject not in matches):
-            findings.rows_without_scan.append(row.path or row.subject or row.image or row.origin)
-        elif row not in used and row.image and files:
-            findings.rows_without_scan.append(f"{row.subject}, image {row.image}")
-
-
-def _files_named(rows: list[Row], scans: list[Row]) -> list[tuple[Row, Row]]:
-    """Lines and the scans that they name: by as much of the path's end as tells files apart, or by number."""
-    if not any(row.path or row.image for row in rows):
-        return []
-    by_name: dict[str, list[Row]] = {}
-    for scan in scans:
-        for name in {scan.file, scan.image, *_endings(scan.file)} - {""}:
-            by_name.setdefault(name, []).append(scan)
-    pairs = []
-    for row in rows:
-        names = [row.file, *_endings(row.path)] if row.path else [row.image, *_endings(row.image)]
-        found = next((by_name[name] for name in names if name in by_name), [])
-        if len(found) == 1 or not row.path:
-            pairs += [(row, scan) for scan in found]
-    if any(row.path for row in rows):  # a name that several lines share singles out no file
-        exact = {scan for row, scan in pairs if row.file == scan.file}
-        claims: dict[Row, set[str]] = {}
-        for row, scan in pairs:
-            claims.setdefault(scan, set()).add(row.path)
-        pairs = [(r, s) for r, s in pairs if r.file == s.file or (s not in exact and len(claims[s]) == 1)]
-    return pairs
-
-
-def _endings(path: str) -> list[str]:
-    """The last four parts of a path, then three, two and one; each without case or extension."""
-    parts = split_name(path)[0].casefold().replace("\\", "/").rstrip("/").split("/")
-    return ["/" + "/".join(parts[-count:]) for count in range(min(4, len(parts)), 0, -1)] if path else []
+    return matches.histories
 
 
 def _dated_copies(history: list[Row]) -> list[Row]:
@@ -165,9 +86,8 @@ def _take(scan: Row, own: list[Row], history: list[Row], sessions_agree: bool) -
     ]
     # What a person is called in general yields to what was found at each visit.
     followed = any(row.label for row in history if row.session or row.dated)
-    sources = [row for row in own if row.label] or [
-        row for row in visits + timeless * (not followed) if row.label
-    ]
+    candidates = visits if followed else visits + timeless
+    sources = [row for row in own if row.label] or [row for row in candidates if row.label]
     if sources:
         _require_one_label(scan, sources)
         scan.label = sources[0].label
@@ -198,7 +118,7 @@ def _visits_of(scan: Row, history: list[Row], sessions_agree: bool) -> list[Row]
         return found
     # Nothing places the scan among the person's visits. That is no matter if they all agree.
     agreed = len({meaning(row.label) for row in visits}) == 1
-    return found + [replace(visits[0], session="")] * agreed
+    return [*found, replace(visits[0], session="")] if agreed else found
 
 
 def _require_one_label(scan: Row, sources: list[Row]) -> None:

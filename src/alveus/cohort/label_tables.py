@@ -1,12 +1,13 @@
 """Which tables speak about a folder's scans: the user's, and those that came with the scans."""
 
+from itertools import combinations
 from pathlib import Path
 
 from alveus.cohort.columns import require_named_columns
 from alveus.cohort.headings import HEADINGS, plain
-from alveus.cohort.join import Records
 from alveus.cohort.layouts.bids import NOT_RAW
 from alveus.cohort.listed import locate_files
+from alveus.cohort.matching import Records
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.records import read_records
 from alveus.cohort.rows import Findings, Row, some
@@ -16,6 +17,7 @@ from alveus.cohort.walk import Listing, walk
 from alveus.imaging.formats import is_clutter
 from alveus.runtime.errors import AlveusError
 
+PEOPLE = "participants.tsv"
 MOST_NEIGHBOURS = 200  # tables that are looked into, beside the user's or in the download
 
 
@@ -23,51 +25,44 @@ def find_tables(
     listing: Listing, is_download: bool, options: ReadOptions, findings: Findings
 ) -> list[Records]:
     """The tables' lines, those that decide the labels first."""
-    expected = options.named_columns().values()
     given = _given(options.labels)
     nearby = [table for table in listing.tables if table.suffix.lower() != ".txt" and table not in given]
-    sessions = [table for table in nearby if table.name.endswith("_sessions.tsv") and _is_bids(table)]
-    people = [table for table in nearby if table.name == "participants.tsv" and _is_raw(table, listing.root)]
-    sessions = [table for table in sessions if _is_raw(table, listing.root)]
+    people, sessions = _bids_tables(nearby, listing.root)
     others = [table for table in nearby if table not in people and not table.name.startswith("sub-")]
     if is_download and options.labels is not None and options.labels.is_file():
         others += [table for table in _beside(options.labels) if table not in given + others + people]
-
     studies = _study_tables(others) if is_download else {}
     if not given and not people and not sessions:
         given = [table for table, study in studies.items() if _has_labels(study)]
         given = given or _table_on_top(listing, others, findings)
     supporting = [table for table in _supporting(studies, given) if table not in given]
-    groups = (
-        [[table] for table in given]
-        + [sessions] * bool(sessions)
-        + [[table] for table in people + supporting]
-    )
-    sheets = [[read_sheet(table, expected) for table in group] for group in groups]
-    require_named_columns([sheet for group in sheets for sheet in group], options)
+    deciding = {*given, *people, *sessions} if all(table.name == PEOPLE for table in given) else set(given)
 
+    expected = options.named_columns().values()
+    sheets = {table: read_sheet(table, expected) for table in given + sessions + people + supporting}
+    require_named_columns(list(sheets.values()), options)
     dated = any(scan.dated for scan in listing.scans)
-    bids_decides = all(table.name == "participants.tsv" for table in given)
-    found = []
-    for index, group in enumerate(sheets):
-        chosen = index < len(given) or (bids_decides and group[0].path not in supporting)
+    rows: dict[Path, list[Row]] = {}
+    for table, sheet in sheets.items():
         try:
-            rows = [row for sheet in group for row in _read(sheet, chosen, dated, options, findings)]
+            rows[table] = _read(sheet, table in deciding, dated, options, findings)
         except AlveusError as error:
-            if chosen:
+            if table in deciding:
                 raise
             findings.note(f"A table that came with the scans was not used. {error}")
-            continue
-        found.append(Records(rows, chosen and group[0].path not in sessions))
-    _require_one_data_set([records for records in found if records.rows], people)
+            rows[table] = []
+    _require_one_data_set({table: {row.subject for row in rows[table]} for table in people})
     if unasked := [table.name for table in given + supporting if table != _resolved(options.labels)]:
         findings.note(f"Joined to the scans: {some(unasked, 8)}.")
-    return found
+    found = [Records(rows[table], lists_cohort=True) for table in given]
+    found += [Records([row for table in sessions for row in rows[table]], lists_cohort=False)]
+    found += [Records(rows[table], table in deciding) for table in people + supporting]
+    return found if sheets else []
 
 
-def _read(sheet: Sheet, chosen: bool, dated: bool, options: ReadOptions, findings: Findings) -> list[Row]:
+def _read(sheet: Sheet, decides: bool, dated: bool, options: ReadOptions, findings: Findings) -> list[Row]:
     rows, roles = read_records(sheet, options, findings, scans_are_dated=dated)
-    if sheet.path.name.endswith("_sessions.tsv") and "subject" not in roles and _is_bids(sheet.path):
+    if "subject" not in roles and _lists_sessions(sheet.path):
         for row in rows:
             row.subject = sheet.path.parent.name
     elif not roles & {"subject", "path", "image"}:
@@ -80,7 +75,7 @@ def _read(sheet: Sheet, chosen: bool, dated: bool, options: ReadOptions, finding
             f"{sheet.path.name} has no column of labels among {some(sheet.header, 20)}; see --label-column."
         )
     locate_files(rows, sheet.path, strict=False)
-    if not chosen:
+    if not decides:
         for row in rows:
             row.label = ""
     return rows
@@ -151,24 +146,24 @@ def _beside(table: Path) -> list[Path]:
     return [file for file in files if file.suffix.lower() in TABLE_EXTENSIONS and not is_clutter(file.name)]
 
 
-def _require_one_data_set(found: list[Records], people: list[Path]) -> None:
-    lists = [
-        {row.subject for row in one.rows}
-        for one in found
-        if one.rows[0].origin.startswith("participants.tsv")
-    ]
-    if len(people) > 1 and sum(map(len, lists)) > len(set().union(*lists)):
-        raise AlveusError(
-            f"{people[0].parent} and {people[1].parent.name} are BIDS data sets that use the same IDs. "
-            "Give one of them, or join their tables from `alveus check --out` and make the IDs distinct."
-        )
+def _bids_tables(tables: list[Path], root: Path) -> tuple[list[Path], list[Path]]:
+    """The lists of people and of sessions, but not their copies among the derivatives."""
+    raw = [table for table in tables if not NOT_RAW.search(str(table)[len(str(root)) :].replace("\\", "/"))]
+    return [table for table in raw if table.name == PEOPLE and _header(table)], list(
+        filter(_lists_sessions, raw)
+    )
 
 
-def _is_raw(table: Path, root: Path) -> bool:
-    return not NOT_RAW.search(table.relative_to(root).as_posix())
+def _require_one_data_set(people: dict[Path, set[str]]) -> None:
+    for first, second in combinations(people, 2):
+        if people[first] & people[second]:
+            raise AlveusError(
+                f"{first.parent} and {second.parent} are BIDS data sets that use the same IDs. Give one of "
+                "them, or join their tables from `alveus check --out` and make the IDs distinct."
+            )
 
 
-def _is_bids(table: Path) -> bool:
+def _lists_sessions(table: Path) -> bool:
     return table.name == f"{table.parent.name}_sessions.tsv"
 
 

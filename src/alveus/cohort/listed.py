@@ -38,7 +38,8 @@ def read_listed(table: Path, options: ReadOptions, findings: Findings) -> list[R
         row.reckon_age()
         if not row.path or _is_remark(row, cells):
             findings.skipped.append((row.origin, "The line names no scan."))
-            findings.rows_without_scan += [row.subject] * bool(row.subject and not row.path)
+            if row.subject and not row.path:
+                findings.rows_without_scan.append(row.subject)
         elif (first := first_of.setdefault((row.file, row.subject), row)) is not row:
             if meaning(first.label) != meaning(row.label):
                 raise AlveusError(

@@ -13,6 +13,7 @@ from alveus.cohort.folder import NO_CONVENTION, describe_scans, name_sessions
 from alveus.cohort.join import join
 from alveus.cohort.label_tables import find_tables
 from alveus.cohort.listed import read_listed
+from alveus.cohort.matching import Records
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.rows import Findings, Row, by_subject, counted, some
 from alveus.cohort.selection import select_kind
@@ -64,10 +65,11 @@ def read_inputs(inputs: Sequence[Path], options: ReadOptions) -> Cohort:
             loose += (found := [study])
         else:
             found = _from_folder(path, listing, options, findings, spare_strangers=True)
-            for scan in found if len(paths) > 1 and listing.scans[0].file != str(listing.root) else []:
-                scan.path, scan.pet = (path / scan.path).as_posix(), scan.pet and (path / scan.pet).as_posix()
-        for scan in found if path not in singles else []:
-            scan.source = str(path)
+            if len(paths) > 1:
+                _from_outside(found, path)
+        if path not in singles:
+            for scan in found:
+                scan.source = str(path)
         scans += found
     if loose and options.labels:
         _with_labels(loose, options, findings)
@@ -84,10 +86,7 @@ def _from_folder(
     tables = find_tables(
         listing, layout != NO_CONVENTION or any(scan.named for scan in scans), options, findings
     )
-    if options.labels and any(row.label or row.entry for table in tables for row in table.rows):
-        for scan in scans:
-            scan.label = ""  # the table that was asked for decides, not the folders
-    histories = join(scans, tables, findings) if tables else {}
+    histories = _joined(scans, tables, options, findings)
     name_sessions(scans, layout)
     select_kind(scans, options.modality, spare_strangers and layout == NO_CONVENTION, findings)
     scans = findings.without_unfit(scans)
@@ -115,10 +114,16 @@ def _with_labels(scans: list[Row], options: ReadOptions, findings: Findings) -> 
     for scan in scans:
         scan.named = bool(scan.subject)
     tables = find_tables(Listing(Path(), scans), False, options, findings)
-    if any(row.label or row.entry for table in tables for row in table.rows):
+    return _joined(scans, tables, options, findings)
+
+
+def _joined(
+    scans: list[Row], tables: list[Records], options: ReadOptions, findings: Findings
+) -> dict[str, list[Row]]:
+    if options.labels and any(row.label or row.entry for table in tables for row in table.rows):
         for scan in scans:
-            scan.label = ""
-    return join(scans, tables, findings)
+            scan.label = ""  # the table that was asked for decides alone
+    return join(scans, tables, findings) if tables else {}
 
 
 def _finished(
@@ -153,6 +158,13 @@ def _cohort(scans: list[Row], options: ReadOptions, findings: Findings) -> Cohor
     skipped = pd.DataFrame(findings.skipped, columns=["path", "reason"], dtype=str)
     layout = " and ".join(dict.fromkeys(findings.layouts)) or "scans"
     return Cohort(table, skipped, findings.notes, layout, absent, unlisted, findings.tables)
+
+
+def _from_outside(scans: list[Row], folder: Path) -> None:
+    """Among several inputs, a path must say which folder it is in."""
+    for scan in scans:
+        if scan.path != str(folder):
+            scan.path, scan.pet = (folder / scan.path).as_posix(), scan.pet and (folder / scan.pet).as_posix()
 
 
 def _commonest_reason(findings: Findings) -> str:

@@ -22,6 +22,7 @@ MAX_BYTES = 50 * 2**20  # of text; a workbook may unpack to four times as much
 MAX_ROWS = 250_000
 MAX_CELLS = 5_000_000
 HEADER_WITHIN = 30  # lines
+TOP_BYTES = 2**17  # also the longest cell that csv reads
 DELIMITERS = "\t,;| "
 WORKBOOKS = (".xlsx", ".xlsm")
 OLD_WORKBOOKS = (".xls", ".ods", ".numbers", ".xlsb")
@@ -72,14 +73,14 @@ def read_sheet(path: Path, expected: Iterable[str] = (), header_only: bool = Fal
 def _read_text(path: Path, known: set[str], header_only: bool) -> Sheet:
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(
-        path.read_bytes(), user_encodings=["utf-8", "windows-1252", "latin-1"]
-    ).unicode_markup
+    with path.open("rb") as stream:
+        content = stream.read(TOP_BYTES if header_only else None)
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
     if text and "\0" in text:
         raise AlveusError(f"{path.name} is not a text table. Give a CSV, TSV or xlsx file.")
     text = re.sub(r"\r\r?\n?", "\n", text or "")
     text = text.rstrip("\x1a\n" + DELIMITERS)  # Excel may add a million empty rows
-    top = text[: 2**17].split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    top = text[:TOP_BYTES].split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     candidates = {
         delimiter: _find_header(enumerate(csv.reader(top, **_dialect(delimiter)), 1), known)
         for delimiter in DELIMITERS

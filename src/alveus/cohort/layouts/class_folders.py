@@ -42,10 +42,8 @@ def label_by_folder(scans: list[Row], guess: bool) -> None:
 
 def _folders(scan: Row) -> list[str]:
     """The names that could be a class's or a person's. A DICOM series is itself a folder."""
-    *names, last = scan.path.split("/")
-    return [
-        name for name in names + [last] * scan.is_folder if name != "." and _letters(name) not in NOT_NAMES
-    ]
+    names = scan.path.split("/")[: None if scan.is_folder else -1]
+    return [name for name in names if name != "." and _letters(name) not in NOT_NAMES]
 
 
 def _letters(name: str) -> str:
