@@ -1,5 +1,8 @@
 import json
+import re
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -157,3 +160,19 @@ def test_a_second_cohort_is_tested_without_the_people_of_the_first(paper, maps_c
     assert set(read(tmp_path / "out/away/by-person/predictions.tsv")["subject"]) == {
         f"other-{p}" for p in people[12:]
     }
+
+
+def test_the_estimate_scales_two_steps_by_the_scans_and_epochs(maps_cohort, tmp_path, monkeypatch, capsys):
+    """A step of four scans seems to take ten minutes, and each fold trains on about seven."""
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(
+        "alveus.training.rehearsal.time", SimpleNamespace(perf_counter=count(0, 600).__next__)
+    )
+    monkeypatch.setattr("alveus.workflows.reproduce.cross_validate", stop)
+    options = QUICK | {"epochs": 100, "set": TINY["vecnn"], "precision": "bf16"}
+    with pytest.raises(KeyboardInterrupt):
+        alveus.reproduce("vecnn", maps_cohort, tmp_path, rows="vecnn", **options)
+    assert re.search(r"vecnn: 2 to train, about [34] days", capsys.readouterr().err)

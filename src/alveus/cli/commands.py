@@ -124,6 +124,7 @@ def predict(
     out: Path,
     method: str | None = None,
     report: bool = True,
+    explainer: str | None = None,
     age: float | None = None,
     sex: str | None = None,
     pet: Path | None = None,
@@ -138,13 +139,14 @@ def predict(
         out: The folder for the results.
         method: Which of the run's methods; by default its first.
         report: Write each scan's page and explanation.
+        explainer: pattern, integrated-gradients, grad-cam, occlusion, lime, lime-regions or lime-gray.
         age: The person's age in years.
         sex: F or M.
         pet: The scan's PET, for a model that takes pairs.
     """
     from alveus.workflows.predict import predict
 
-    options = _options(reading, speed) | {"age": age, "sex": sex, "pet": pet}
+    options = _options(reading, speed) | {"explainer": explainer, "age": age, "sex": sex, "pet": pet}
     return words.predicted(predict(run, inputs, out, method=method, report=report, **options), out)
 
 
@@ -200,7 +202,8 @@ def reproduce(
     from alveus.workflows.reproduce import reproduce
 
     result = reproduce(method, cohort, out, test=test, rows=rows or (), **_options(training, reading, speed))
-    words.table(result.table.drop(columns="not_run"))
+    if len(result.table):
+        words.table(result.table.drop(columns="not_run"))
     return words.finished(result.failed, result.report)
 
 

@@ -24,12 +24,14 @@ def rehearse(network: nn.Module, lesson: "Lesson", recipe: Recipe, compute: Comp
     device, examples = compute.torch_device(), lesson.draw(np.random.default_rng(0))
     some = examples[: np.clip(recipe.batch, 2, MOST_EXAMPLES)]
     network.to(device).train()
+    precision = torch.autocast(device.type, torch.bfloat16, enabled=compute.uses_bf16())
+    network.forward = precision(network.forward)  # as in the loop, the lesson itself stays in fp32
     for _ in range(2):  # the first pass pays for setting up
         start = time.perf_counter()
-        with torch.autocast(device.type, torch.bfloat16, enabled=compute.uses_bf16()):
-            loss = lesson.loss(network, some, device)
+        loss = lesson.loss(network, some, device)
         loss.backward()
         loss.item()  # waits for a GPU
         seconds = time.perf_counter() - start
+    del network.forward
     network.cpu().eval().zero_grad()
     return OVERHEAD * seconds * len(examples) / len(some) * recipe.epochs

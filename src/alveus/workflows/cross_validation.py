@@ -1,5 +1,6 @@
 """Folds times methods as jobs, each of which is resumed, or skipped if it is done."""
 
+import shutil
 import threading
 import time
 from collections.abc import Hashable, Mapping, Sequence
@@ -146,6 +147,13 @@ def _temperature(job: Job, fit: Fit) -> float:
 
 def is_done(job: Job) -> bool:
     return Cache(job.sitting.folder).path("result", None).exists()
+
+
+def keep_only_result(job: Job) -> None:
+    """Delete what a finished job's parts have kept, such as their networks."""
+    for folder in job.sitting.folder.iterdir():
+        if folder.is_dir() and folder.name != "result":
+            shutil.rmtree(folder)
 
 
 def _on_gpu(job: Job, index: int) -> Job:

@@ -84,6 +84,9 @@ class Planner:
         if notes:
             study = self._prepare(study, {name: self.methods[name] for name in notes})
         for row in [row for row in experiments if row.name in notes]:
+            least = self.methods[row.name].minimum_quality
+            if poor := (study.scans.rows["quality"] < least).sum():
+                notes[row.name].append(f"Scans of quality under {least:g} are left out: {poor}.")
             second = self._second_study(study, row) if row.other_cohort else None
             for column in self.columns:
                 try:

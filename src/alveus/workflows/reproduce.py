@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import write_json, write_table
 from alveus.runtime.progress import say
 from alveus.workflows import run_folder
-from alveus.workflows.cross_validation import cross_validate, is_done
+from alveus.workflows.cross_validation import cross_validate, is_done, keep_only_result
 from alveus.workflows.durations import expected_seconds, in_words, prediction_ms
 from alveus.workflows.options import ReproduceOptions, split_options
 from alveus.workflows.outputs import require_not_a_run
@@ -33,6 +33,7 @@ from alveus.workflows.saved_model import read_versioned
 
 FORMAT = 1
 RECORD = "reproduce.json"
+JOBS = ".jobs"  # each job's result, so that none is run twice
 TIMING = "timing"  # what --rows calls a paper's prediction times
 
 
@@ -59,6 +60,9 @@ def reproduce(
     plan, reading, compute = split_options(options, ReproduceOptions, ReadOptions, Compute)
     compute.torch_device()
     paper, out = find_paper(method), Path(out).absolute()
+    if test and not any(row.other_cohort for row in paper.experiments):
+        added = Experiment("other-cohort", "cohorts", method, note="Not in the paper.", other_cohort=True)
+        paper = replace(paper, experiments=(*paper.experiments, added))
     experiments, timed = _chosen(paper, rows)
     require_not_a_run(out)
     second = read_cohort(Path(test), reading) if test else None
@@ -66,7 +70,7 @@ def reproduce(
 
     with run_folder.alone_in(out):
         record = _open_record(out, planner)
-        cells = planner.plan(experiments, run_folder.work_folder(out))
+        cells = planner.plan(experiments, out / JOBS)
         if cells and not any(cell.jobs for cell in cells):
             raise AlveusError(
                 f"No experiment can run on {cohort}. {cells[0].experiment.name}: {cells[0].reason}"
@@ -76,7 +80,7 @@ def reproduce(
         if timed:
             record["timings"] |= _timings(planner)
         broken = _run(cells, out, record, page)
-        shutil.rmtree(run_folder.work_folder(out) / PARTS, ignore_errors=True)
+        shutil.rmtree(out / JOBS / PARTS, ignore_errors=True)
         _write(out, record, page)
     failed = listing(planner.main.failed, *(study.failed for study in planner.studies), broken)
     return Reproduced(summary_table(page), out / "report.html", failed.drop_duplicates(ignore_index=True))
@@ -104,7 +108,7 @@ def _open_record(out: Path, planner: Planner) -> dict[str, Any]:
     decisive = {name: options[name] for name in options.keys() - {"overwrite", "split", "set"}}
     scans = planner.main.scans.rows[["key", "pet_key"]].to_numpy(object).tolist()
     table = planner.cohort.table[["path", "subject", "visit", "label", "fold"]].to_numpy(object).tolist()
-    identity = digest([planner.methods, sorted(decisive.items()), scans, table])
+    identity = digest([planner.named, sorted(decisive.items()), scans, table])
     earlier = read_versioned(out / RECORD, FORMAT) if (out / RECORD).exists() else {}
     if earlier.get("identity") == identity:
         return earlier
@@ -167,6 +171,8 @@ def _announce(rows: dict[str, list[Cell]]) -> dict[str, float]:
 def _scored(cell: Cell, folder: Path, record: dict[str, Any]) -> dict[str, Any]:
     """Run a cell's jobs, and write its scores. The paper's column counts every visit, as papers do."""
     outcomes = list(cross_validate(dict(enumerate(cell.repeats))).values())
+    for job in cell.jobs:
+        keep_only_result(job)
     parts = [outcome.predictions.assign(repeat=number) for number, outcome in enumerate(outcomes, 1)]
     predictions = pd.concat(parts) if len(parts) > 1 else outcomes[0].predictions
     job, row = cell.jobs[0], cell.experiment
@@ -193,9 +199,12 @@ def _scored(cell: Cell, folder: Path, record: dict[str, Any]) -> dict[str, Any]:
 def _timings(planner: Planner) -> dict[str, tuple[float, float]]:
     methods = {timing.method: planner.named[timing.method] for timing in planner.paper.timings}
     check_methods(methods, planner.main.task)
-    return {
+    times = {
         name: prediction_ms(method, planner.main.task, planner.compute) for name, method in methods.items()
     }
+    for name, (before, after) in times.items():
+        say(f"{name}: one prediction takes {before:.1f} ms, and {after:.1f} ms once fused.")
+    return times
 
 
 def _page(method: str, cohort: Path, planner: Planner, record: dict[str, Any]) -> ReproductionPage:
