@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from alveus.anatomy.atlas import Atlas, default_atlas
 from alveus.anatomy.prepare import Source
 from alveus.anatomy.prepared import entry_of
 from alveus.anatomy.quality import rate_gray_matter
+from alveus.anatomy.regions import region_volumes
 from alveus.anatomy.uptake import likeness
 from alveus.imaging.read import read_volume
 from alveus.imaging.resample import Grid, coarsen
+from alveus.imaging.volume import Volume
 from alveus.runtime.cache import Entry
 from alveus.runtime.errors import ScanError
 
@@ -24,7 +27,7 @@ def prepare_gray_matter(source: Source) -> Entry:
     image = coarsen(scan, 1.0)
     rating = rate_gray_matter(source.file.name, likeness(image, expected_white=0), scan.spacing)
     warnings = [*scan.warnings, *rating.warnings]
-    peak = float(np.percentile(image.data[::2, ::2, ::2], 99))
+    peak = float(np.percentile(image.data[::2, ::2, ::2], 99.9))
     if not USUAL_PEAK[0] < peak < USUAL_PEAK[1]:
         image = image.holding(image.data / peak)
         warnings.append(RESCALED)
@@ -34,6 +37,11 @@ def prepare_gray_matter(source: Source) -> Entry:
         native_grid=Grid.of(scan),
         quality=rating.score,
         warnings=warnings,
-        measures={"gm_ml": float(image.data.sum(dtype=float)) * image.voxel_ml},
+        measures={"gm_ml": float(image.data.sum()) * image.voxel_ml, **gray_volumes(image, default_atlas())},
         grades=rating.grades,
     )
+
+
+def gray_volumes(modulated: Volume, atlas: Atlas) -> dict[str, float]:
+    """`<region>_ml` of gray matter. Regions of CSF or white matter are left out."""
+    return {name: ml for name, ml in region_volumes({"gm": modulated}, atlas).items() if ml > 0}

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from alveus.anatomy.atlas import Atlas, default_atlas
 from alveus.anatomy.prepare import Source, prepare_scan
 from alveus.anatomy.prepared import Prepared, entry_of
 from alveus.anatomy.quality import NO_UPTAKE, OFFSET, PAIR_FIT, Rating, failure, rate_pet
+from alveus.anatomy.regions import region_means
 from alveus.anatomy.template import mni_grid, template
 from alveus.anatomy.uptake import likeness
 from alveus.imaging.read import read_frames
@@ -16,6 +18,8 @@ from alveus.runtime.cache import Entry
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import ScanError
 
+IN_ATLAS = {"pons": "pons", "cerebellum": "cerebellum_cortex"}  # the reference regions, but for the brain
+LEAST_SEEN = 0.8  # of the reference region
 FINEST_MM = 1.5  # no PET resolves more
 HEAD_SIZES = (0.7, 1.2)  # along any axis, over the template
 BORROWED = ("warp", "unwarp")  # from a T1, in MNI millimetres
@@ -59,8 +63,47 @@ def prepare_pet(source: Source, compute: Compute) -> Entry:
             reference=source.reference,
         )
 
-    uptake = Prepared(entry(pet, {})).in_mni("map", mni_grid(3)).data[template(3).mask.data > 0.5].mean()
-    return entry(pet.holding(pet.data / uptake), {})
+    uptake, weights = _in_mni(Prepared(entry(pet, {})))
+    level = _reference_uptake(name, source.reference, uptake, weights)
+    return entry(
+        pet.holding(pet.data / level),
+        _regional(uptake.holding(uptake.data / level), weights, default_atlas()),
+    )
+
+
+def regional_suvr(pet: Prepared, atlas: Atlas) -> dict[str, float]:
+    """`<region>_suvr` for each region that is in view."""
+    return _regional(*_in_mni(pet), atlas)
+
+
+def _in_mni(pet: Prepared) -> tuple[Volume, Volume]:
+    """The PET, and each voxel's weight in a region's mean: its share of brain tissue, if it is in view."""
+    grid = mni_grid()
+    if pet.has_anatomy:
+        gm, wm = pet.volume("gm"), pet.volume("wm")
+        tissue = pet.through_warp(gm.holding(gm.data + wm.data), grid).data
+    else:
+        tissue = template().gm.data + template().wm.data
+    uptake = pet.in_mni("map", grid)
+    return uptake, uptake.holding(tissue * (uptake.data != 0))
+
+
+def _regional(suvr: Volume, weights: Volume, atlas: Atlas) -> dict[str, float]:
+    return {f"{region}_suvr": mean for region, mean in region_means(suvr, atlas, weights).items()}
+
+
+def _reference_uptake(name: str, reference: str, uptake: Volume, weights: Volume) -> float:
+    region = (
+        template().mask.data > 0.5
+        if reference == "brain"
+        else default_atlas().where(IN_ATLAS[reference]).data
+    )
+    values, shares = uptake.data[region], weights.data[region]
+    if np.mean(values > 0) < LEAST_SEEN:
+        raise ScanError(
+            f"{name}: too little of its {reference} is in the image to scale it by. Try --reference brain."
+        )
+    return float(np.average(values, weights=shares))
 
 
 def _as_declared(name: str, pet: Volume) -> Placed:

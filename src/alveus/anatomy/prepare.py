@@ -14,7 +14,7 @@ from alveus.runtime.errors import AlveusError
 if TYPE_CHECKING:
     from alveus.anatomy.prepared import Prepared
 
-PREPARATION_VERSION = 2
+PREPARATION_VERSION = 3
 REFERENCES = ("pons", "cerebellum", "brain")
 
 
@@ -24,7 +24,7 @@ class Source:
     modality: str = "T1"  # T1, FDG or GM
     space: str = "native"  # or MNI
     t1: Path | None = None  # for a PET: the same visit's raw T1
-    reference: str = "brain"  # for a PET: the region whose uptake becomes 1
+    reference: str = "pons"  # for a PET: the region whose uptake becomes 1
 
     def __post_init__(self) -> None:
         if self.reference not in REFERENCES:

@@ -49,12 +49,12 @@ def three_planes(
     image: Volume,
     layers: Sequence[Tint | Outline] = (),
     *,
-    through: Sequence[float] = HIPPOCAMPUS_MM,
+    through: Sequence[float] | np.ndarray = HIPPOCAMPUS_MM,
     box: Sequence[tuple[float, float]] = HEAD_BOX_MM,
     white: float | None = None,
     height: int = 216,
-) -> Image.Image:
-    """Sagittal, coronal and axial cuts through a point, side by side. The person's left is on the left.
+) -> np.ndarray:
+    """Sagittal, coronal and axial cuts through a point, side by side in uint8 RGB. Left is on the left.
 
     The volumes may lie on any grids in one space, and `through` and `box` are in its millimetres. Values
     from `white` up are drawn white; by default that is the brightest half percent.
@@ -68,12 +68,12 @@ def three_planes(
         for layer in layers:
             layer.paint(picture, points)
         panels.append(_lettered(picture, plane[3]))
-    return Image.fromarray(np.hstack(panels))
+    return np.hstack(panels)
 
 
 def _points(
     plane: tuple[int, int, int, str],
-    through: Sequence[float],
+    through: Sequence[float] | np.ndarray,
     box: Sequence[tuple[float, float]],
     height: int,
 ) -> np.ndarray:
