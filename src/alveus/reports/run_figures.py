@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,12 @@ def reliability_chart(methods: Sequence[pd.DataFrame], classes: Sequence[str]) -
         axes = _unit_square(figure, "Stated probability", "Observed share")
         for index, predictions in enumerate(methods):
             points = reliability(predictions, classes)
-            style = {"color": colour(index), "linewidth": 1.3, "markersize": 4.5, "zorder": 100 - index}
+            style: dict[str, Any] = {
+                "color": colour(index),
+                "linewidth": 1.3,
+                "markersize": 4.5,
+                "zorder": 100 - index,
+            }
             axes.plot(points["stated"], points["observed"], "o-", **style)
 
     return chart(draw, 4.3, 3.9)
@@ -76,7 +81,7 @@ def training_chart(histories: Sequence[History], measure: str, tint: str) -> str
         axes = figure.subplots()
         for history in histories:
             epochs = pd.DataFrame(history).reindex(columns=["epoch", "train_loss", f"validation_{measure}"])
-            style = {
+            style: dict[str, Any] = {
                 "linewidth": 1.1,
                 "alpha": 0.75,
                 "marker": "o" if len(epochs) < 4 else "",

@@ -12,7 +12,7 @@ from alveus.evaluation.fingerprints import (
     picture_fingerprints,
     volume_fingerprints,
 )
-from alveus.evaluation.identity import near_pairs
+from alveus.evaluation.identity import LIMITS, near_pairs
 from alveus.runtime.cache import Entry
 from alveus.runtime.errors import ScanError
 from alveus.runtime.jobs import run_jobs
@@ -43,7 +43,7 @@ def identity_views(modality: str) -> tuple[View, ...]:
 def likeness_of(scans: Scans) -> Likeness:
     """For scans of one modality. Only pictures without IDs need `edges`, which is for rebuilding stacks."""
     rows, store = scans.rows, scans.compute.store
-    key = [rows["key"].tolist(), FINGERPRINT_VERSION, VIEW_VERSION]
+    key = [rows["key"].tolist(), FINGERPRINT_VERSION, VIEW_VERSION, LIMITS]
     with_edges = bool((rows["subject"] == "").any())
 
     def build() -> Entry:
