@@ -115,6 +115,8 @@ def _merges(rows: pd.DataFrame, links: pd.DataFrame, by_id: np.ndarray) -> pd.Da
 
 def _notes(rows: pd.DataFrame, merges: pd.DataFrame, doubt: str, strays: int) -> Iterator[str]:
     unnamed, named = rows[rows["given_subject"] == ""], rows[rows["given_subject"] != ""]
+    if merges.empty and unnamed.empty:
+        yield "The images were compared, and no head was found under two IDs."
     if doubt:
         yield (
             f"The people of the 2D images without IDs could not be found: {doubt}. Images that were not "
