@@ -12,8 +12,9 @@ from alveus.cohort.read import read_inputs
 from alveus.evaluation.decisions import probability_columns
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
-from alveus.runtime.files import write_table
+from alveus.runtime.files import output_names, write_table
 from alveus.runtime.progress import say
+from alveus.views.scans import Scans
 from alveus.workflows.applying import admit, decisions, doubts, reading_for
 from alveus.workflows.options import split_options
 from alveus.workflows.outputs import require_not_a_run
@@ -28,6 +29,7 @@ def predict(
     *,
     method: str | None = None,
     report: bool = True,
+    explainer: str | None = None,
     age: float | None = None,
     sex: str | None = None,
     pet: str | Path | None = None,
@@ -38,6 +40,12 @@ def predict(
     compute.torch_device()
     require_not_a_run(out := Path(out))
     (model,) = open_models(Path(run), [method] if method else [])
+    if report:  # only then is anything imported for it
+        from alveus.workflows.scan_reports import choose_explainers, write_reports
+
+        explainers = choose_explainers(model, explainer)
+    elif explainer:
+        raise AlveusError("--explainer chooses the report's map, but --no-report makes none. Leave one out.")
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
     cohort = read_inputs(paths, reading_for(model, paths, reading))
     for note in cohort.notes:
@@ -55,9 +63,16 @@ def predict(
         admitted.failed.assign(status="failed"),
     ]
     rows = pd.concat(parts).sort_index().fillna({"predicted": ""})
-    table = rows[["path", "subject", "status", "predicted", *chances, "message"]].reset_index(drop=True)
-    write_table(out / "predictions.tsv", table)
-    return table
+    columns = ["path", "subject", "status", "predicted", *chances, "message"]
+    write_table(out / "predictions.tsv", rows[columns])  # first, as explanations can take minutes
+    if report:
+        read = rows.assign(name=output_names(rows["path"]))[rows["status"] != "failed"]
+        causes = write_reports(model, Scans(read, compute), explainers, out)
+        for index, cause in causes[causes != ""].items():
+            rows.loc[index, ["status", "message"]] = "warning", f"{rows['message'][index]} {cause}".strip()
+        if causes.any():
+            write_table(out / "predictions.tsv", rows[columns])
+    return rows[columns].reset_index(drop=True)
 
 
 def _with_stated(

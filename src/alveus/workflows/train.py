@@ -29,6 +29,7 @@ from alveus.workflows import run_folder
 from alveus.workflows.cross_validation import Job, Outcome, cross_validate, plan_jobs, split_by_person
 from alveus.workflows.options import TrainOptions, split_options
 from alveus.workflows.rows import cohort_name, is_synthetic, listing
+from alveus.workflows.run_explanation import explain_run
 from alveus.workflows.run_folder import Scored, method_folder
 from alveus.workflows.saved_model import Card, Model, save_model
 from alveus.workflows.seen_people import save_people
@@ -155,6 +156,8 @@ def _conclude(
         score=metrics,
     )
     model = Model(folder / "model", card, method)
+    tested = Scans(repeats[0].predictions, study.scans.compute)
+    explanation = explain_run(model, jobs[name, "repeat", 0], tested)
     save_model(model, [job.weights for job in jobs[name, "repeat", 0]], study.scans)
 
     chance = [score(each.predictions, classes, seed)["auc"]["value"] for each in shuffles]
@@ -167,6 +170,7 @@ def _conclude(
         seconds=repeats[0].seconds,
         notes=[f"Scans of quality under {method.minimum_quality:g} left out: {dropped}."] if dropped else [],
         shuffled=shuffled_control(metrics["auc"]["value"], chance) if chance else None,
+        explanation=explanation,
     )
 
 

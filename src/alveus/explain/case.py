@@ -1,0 +1,100 @@
+"""What every explainer is asked: why does this scan score higher, or lower, than the average control?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from alveus.imaging.resample import Grid
+from alveus.methods.method import Method, Task
+from alveus.views.scans import Scan, Scans, View
+
+PICTURE_MM = 200.0  # a 2D image has no scale, so it is taken to be about as wide as a head
+MOST_CONTROLS = 100  # scans in the average, which is steady by then
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    networks: Sequence[nn.Module]  # one for each fold
+    views: Sequence[View]
+    grids: Sequence[Grid]
+    scan: Sequence[Tensor]  # each view, (X, Y, Z)
+    control: Sequence[Tensor]  # the average control in each view
+    contrast: Tensor  # (classes,): turns logits into log-odds against the control class
+    by_slice: bool = False
+    is_picture: bool = False
+
+    def evidence(self, network: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
+        """(batch,): log-odds against the control class."""
+        return network(*inputs) @ self.contrast
+
+    def pieces(self, slices: int) -> Iterator[tuple[slice, float]]:
+        """Runs of slices that can be scored alone, with their shares of the score; or else the whole scan."""
+        depth = self.scan[0].shape[-1]
+        if not self.by_slice:
+            yield slice(None), 1.0
+            return
+        for start in range(0, depth, slices):
+            yield slice(start, start + slices), min(slices, depth - start) / depth
+
+    def zeros(self) -> list[Tensor]:
+        return [torch.zeros_like(view) for view in self.scan]
+
+    def by_modality(self) -> list[list[int]]:
+        """The numbers of the views that show the scan, and of those that show its paired PET."""
+        images = [(number, view) for number, view in enumerate(self.views) if view.alignment]
+        groups = [[number for number, view in images if view.pet == pet] for pet in (False, True)]
+        return [group for group in groups if group]
+
+
+def case_of(
+    scan: Scan,
+    networks: Sequence[nn.Module],
+    method: Method,
+    task: Task,
+    control: Sequence[np.ndarray],
+    probabilities: np.ndarray,
+) -> Case:
+    """With several patient classes, each counts by its share of the scan's `probabilities`."""
+    device, views = scan.compute.torch_device(), method.views(task)
+    volumes = [scan.view(view) for view in views]
+    own = [torch.tensor(volume.data, dtype=torch.float32, device=device) for volume in volumes]
+    others = np.maximum(probabilities[1:], 1e-12)
+    return Case(
+        [network.to(device) for network in networks],
+        views,
+        [picture_grid(each.data.shape) if scan.is_picture else Grid.of(each) for each in volumes],
+        own,
+        [
+            torch.tensor(mean, device=device) if view.alignment else values  # only images are explained
+            for view, mean, values in zip(views, control, own, strict=True)
+        ],
+        torch.tensor([-1, *others / others.sum()], dtype=torch.float32, device=device),
+        method.by_slice and not scan.is_picture,
+        scan.is_picture,
+    )
+
+
+def average_control(controls: Scans, views: Sequence[View]) -> list[np.ndarray]:
+    """Each view's mean over these scans, or over a fixed draw of them where there are many."""
+    chosen = np.random.default_rng(0).permutation(len(controls))[:MOST_CONTROLS]
+    means = [np.zeros(array.shape, np.float32) for array in controls.read(views, 0)]
+    for position in chosen:
+        for mean, array in zip(means, controls.read(views, position), strict=True):
+            mean += array / np.float32(len(chosen))
+    return means
+
+
+def picture_grid(shape: Sequence[int]) -> Grid:
+    """(rows, columns, 1) pixels that cover the same field whatever their number."""
+    steps = np.array([PICTURE_MM, PICTURE_MM, 1.0]) / shape
+    affine = np.diag([*steps, 1.0])
+    affine[:3, 3] = steps / 2
+    return Grid(tuple(shape), affine)
+
+
+def batch_of(views: Sequence[Tensor], piece: slice) -> list[Tensor]:
+    """A batch of one, from these slices of each view."""
+    return [view[None, ..., piece] for view in views]

@@ -1,0 +1,87 @@
+"""Explanations from hiding parts of the scan behind the average control. They need no gradients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from alveus.explain.case import Case
+from alveus.explain.parts import Parts, regions, superpixels
+from alveus.methods.classifier import BATCH_ROWS, BATCH_VALUES
+
+SAMPLES = 1000
+KERNEL_WIDTH = 0.25  # of the cosine distance; this and the penalty are those of LIME's authors
+PENALTY = 1.0
+
+
+def occlusion(case: Case) -> list[Tensor]:
+    """How far the log-odds fall when each region alone is hidden (Zeiler and Fergus, 2014)."""
+    parts = regions(case)
+    effects = np.zeros(parts.count)
+    for network, (piece, share) in product(case.networks, case.pieces(1)):
+        present = np.flatnonzero(_present(parts, piece))
+        shown = np.arange(parts.count) != np.r_[-1, present][:, None]  # all of them, then all but each
+        scores = _scores(case, network, parts, piece, shown)
+        effects[present] += (scores[0] - scores[1:]) * share / len(case.networks)
+    return parts.painted(case, effects)
+
+
+def lime(case: Case, cut: Callable[[Case], Parts] = superpixels, samples: int = SAMPLES) -> list[Tensor]:
+    """Ribeiro et al. (2016): a weighted ridge regression of the log-odds on which parts are shown.
+
+    The score is a mean over folds, and perhaps over slices. So each sample is scored by one fold on one
+    slice, and the regression gives each of these pairs its own intercept.
+    """
+    parts, random = cut(case), np.random.default_rng(0)
+    pairs = list(product(case.networks, case.pieces(1)))
+    each = max(round(samples / len(pairs)), 2)
+    gram, moments, presence = PENALTY * np.eye(parts.count), np.zeros(parts.count), np.zeros(parts.count)
+    for network, (piece, share) in pairs:
+        present = _present(parts, piece)
+        shown = (random.random((each, parts.count)) < 0.5) | ~present
+        scores = _scores(case, network, parts, piece, shown)
+        distance = 1 - np.sqrt(shown[:, present].sum(axis=1) / max(present.sum(), 1))
+        weights = np.exp(-0.5 * (distance / KERNEL_WIDTH) ** 2)
+        centred = shown - np.average(shown, axis=0, weights=weights)
+        gram += centred.T * weights @ centred
+        moments += centred.T * weights @ scores
+        presence += present * share / len(case.networks)
+    return parts.painted(case, np.linalg.solve(gram, moments) * presence)
+
+
+def lime_by_region(case: Case) -> list[Tensor]:
+    return lime(case, regions)
+
+
+def lime_on_gray(case: Case, samples: int = SAMPLES) -> list[Tensor]:
+    """As in Ibrar et al. (2025): a hidden part takes the image's mean brightness."""
+    return lime(
+        replace(case, control=[view.mean().expand_as(view) for view in case.scan]),
+        lambda _: superpixels(case),
+        samples,
+    )
+
+
+def _present(parts: Parts, piece: slice) -> np.ndarray:
+    """(parts,): which can be hidden in these slices."""
+    sizes = [torch.bincount(labels[..., piece].flatten(), minlength=parts.count) for labels in parts.labels]
+    return (torch.stack(sizes).any(dim=0).cpu().numpy()) & (np.arange(parts.count) > 0)
+
+
+@torch.inference_mode()
+def _scores(case: Case, network: nn.Module, parts: Parts, piece: slice, shown: np.ndarray) -> np.ndarray:
+    """The evidence with each row's parts shown, (rows, parts), and the others hidden."""
+
+    def cut(views: Sequence[Tensor]) -> list[Tensor]:
+        return [view[..., piece].contiguous() for view in views]
+
+    views = list(zip(cut(parts.labels), cut(case.scan), cut(case.control), strict=True))
+    size = int(np.clip(BATCH_VALUES // sum(scan.numel() for _, scan, _ in views), 1, BATCH_ROWS))
+    scores = [
+        case.evidence(network, [torch.where(rows[:, at], scan, control) for at, scan, control in views])
+        for rows in torch.tensor(shown, device=case.contrast.device).split(size)
+    ]
+    return torch.cat(scores).double().cpu().numpy()

@@ -1,0 +1,37 @@
+"""The mean explanation over people, at a cost that does not grow with their number."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import pandas as pd
+from torch import Tensor
+
+from alveus.evaluation.decisions import first_visits
+from alveus.explain.case import Case
+from alveus.explain.evidence import Evidence
+from alveus.explain.gradients import pattern
+
+MOST_PEOPLE = 100
+MOST_COSTLY_PEOPLE = 24  # where a network must go through a volume for each
+SLICES_EACH = 4  # of a stack; the next person gives the next ones
+
+
+def some_patients(predictions: pd.DataFrame, control: str, costly: bool) -> pd.DataFrame:
+    """One row from the earliest visit of each of a fixed draw of people who are not controls."""
+    first = first_visits(predictions)
+    visits = first["visit"][first["label"] != control]
+    rows = predictions[predictions["visit"].isin(visits)].sample(frac=1, random_state=0)
+    return rows.drop_duplicates("visit").head(MOST_COSTLY_PEOPLE if costly else MOST_PEOPLE)
+
+
+def mean_evidence(cases: Iterable[Case]) -> list[Evidence]:
+    """From one gradient for each person. Its noise, too high for a single map, averages out."""
+    totals: list[Tensor] = []
+    for count, case in enumerate(cases, 1):
+        totals = totals or case.zeros()
+        stride = -(-case.scan[0].shape[-1] // SLICES_EACH) if case.by_slice else 1
+        chosen = (..., slice(count % stride, None, stride))
+        scan, control = ([view[chosen] for view in views] for views in (case.scan, case.control))
+        for total, shares in zip(totals, pattern(replace(case, scan=scan, control=control)), strict=True):
+            total[chosen] += shares
+    return Evidence.of(case, [total / count for total in totals])

@@ -1,0 +1,151 @@
+"""The page for one scan: the model's answer, its reasons, and the scan's measures beside the controls'."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from alveus.evaluation.norms import FEWEST_CONTROLS, Norms
+from alveus.imaging.volume import Volume
+from alveus.reports.evidence_pictures import FAINTEST, OPACITY, region_title, tinted
+from alveus.reports.overlays import BLUE, RED
+from alveus.reports.page import picture, write_page
+from alveus.reports.scan_measures import Visit, describe_groups
+
+REGIONS = 10  # listed for each map
+MODALITIES = {"T1": "T1 MRI", "FDG": "FDG-PET", "GM": "Gray-matter map", "image": "2D image"}
+
+
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """One explainer's map of one modality."""
+
+    title: str
+    summary: str
+    file: str
+    evidence: np.ndarray  # log-odds per ml over the anatomy's box, at any spacing; or per pixel of a 2D image
+    scale: float  # the value that gets full colour
+    regions: pd.DataFrame | None = None  # from explain.evidence.by_region
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """The scan, or its paired PET."""
+
+    modality: str
+    anatomy: Volume | np.ndarray  # upright and in RAS order in MNI space; or a 2D image in [0, 1]
+    maps: Sequence[Explained] = ()
+    quality: float = np.nan
+    overlay: np.ndarray | None = None  # the pixels that show how well it was prepared
+    legend: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class ScanPage:
+    name: str
+    row: Mapping[str, Any]  # of the cohort table, with `predicted`, `message` and `pooled`: its visit's rows
+    visits: Sequence[Visit]  # the person's, earliest first
+    scans: Sequence[Shown]
+    method: str
+    classes: Sequence[str]
+    score: Mapping[str, Any]  # the model's, as in metrics.json
+    norms: Norms
+    reference: str = ""  # the region that scaled the PET
+    synthetic: bool = False
+
+
+def write_scan_page(path: Path, page: ScanPage) -> None:
+    this = next(visit for visit in page.visits if visit.is_this)
+    groups = list(describe_groups(page.norms, page.visits, page.row["sex"]))
+    views = [_describe_map(scan, found) for scan in page.scans for found in scan.maps or [None]]
+    write_page(
+        path,
+        "scan.html",
+        page=page,
+        row=page.row,
+        synthetic=page.synthetic,
+        control=page.classes[0],
+        patients=" or ".join(page.classes[1:]),
+        this=this,
+        modalities=[MODALITIES[scan.modality] for scan in page.scans],
+        findings=list(_findings(page, groups)),
+        views=views,
+        groups=groups,
+        overlays=[picture(scan.overlay, "jpeg") if scan.overlay is not None else "" for scan in page.scans],
+        fewest_controls=FEWEST_CONTROLS,
+        palette={"for": BLUE, "against": RED, "faintest": FAINTEST, "opacity": OPACITY},
+    )
+
+
+def _describe_map(scan: Shown, found: Explained | None) -> dict[str, Any]:
+    described = {"modality": MODALITIES[scan.modality], "map": found, "viewer": None, "regions": []}
+    if not isinstance(scan.anatomy, Volume):
+        pixels = [tinted(scan.anatomy, np.zeros(scan.anatomy.shape), 1)]
+        pixels += [tinted(scan.anatomy, found.evidence, found.scale)] if found else []
+        return described | {"pictures": [picture(each, "jpeg") for each in pixels]}
+
+    data, affine = scan.anatomy.data, scan.anatomy.affine
+    white = (1 if scan.modality == "T1" else 1.15) * float(np.percentile(data[::3, ::3, ::3], 99.5)) or 1
+    corners = affine[:3, 3] + scan.anatomy.spacing * [np.zeros(3), np.array(data.shape) - 1]
+    viewer = {
+        "box": corners.T.tolist(),
+        "anatomy": _mosaic(data * (255 / white), "jpeg"),
+        "start": [-27, -19, -16],
+    }
+    if found is None or found.regions is None:
+        return described | {"viewer": viewer}
+    strongest = np.unravel_index(np.abs(found.evidence).argmax(), found.evidence.shape)
+    start = corners[0] + np.ptp(corners, axis=0) * strongest / (np.array(found.evidence.shape) - 1)
+    evidence = _mosaic(128.5 + 127 * (found.evidence / found.scale).clip(-1, 1), "png")
+    heaviest = found.regions.sort_values("per_ml", key=abs, ascending=False).head(REGIONS)
+    regions = heaviest.assign(
+        title=heaviest.index.map(region_title),
+        size=heaviest["per_ml"].abs() / (heaviest["per_ml"].abs().max() or 1),
+    )
+    viewer |= {"evidence": evidence, "start": start.tolist()}
+    return described | {"viewer": viewer, "regions": regions.to_dict("records")}
+
+
+def _mosaic(levels: np.ndarray, kind: str) -> dict[str, Any]:
+    """A volume of gray levels as one picture, in which the viewer finds its axial slices row by row."""
+    x, y, z = levels.shape
+    columns = int(np.ceil(z**0.5))
+    tiles = np.zeros((columns**2, y, x), np.uint8)
+    tiles[:z] = levels.clip(0, 255).astype(np.uint8).T
+    pixels = tiles.reshape(columns, columns, y, x).swapaxes(1, 2).reshape(columns * y, columns * x)
+    return {"shape": levels.shape, "columns": columns, "source": picture(pixels, kind)}
+
+
+def _findings(page: ScanPage, groups: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """What stands out, in plain words."""
+    for scan in page.scans:
+        regions = scan.maps[0].regions if scan.maps else None
+        if regions is not None:
+            sign = -1 if page.row["predicted"] == page.classes[0] else 1
+            answer = " or ".join(page.classes[1:] if sign > 0 else page.classes[:1])
+            leading = (sign * regions["per_ml"]).nlargest(3).loc[lambda found: found > 0]
+            if names := [region_title(name).lower() for name in leading.index]:
+                where = f"In the {MODALITIES[scan.modality]}, the" if len(page.scans) > 1 else "The"
+                yield f"{where} model's strongest evidence for {answer} lies in the {_listed(names)}."
+    for group in groups:
+        if group["fitted"]:
+            beyond: dict[str, list[str]] = {"under the 5th": [], "over the 95th": []}
+            for row in group["rows"]:
+                if cells := [cell for cell in row["cells"] if cell["unusual"]]:
+                    side = (
+                        " (both sides)" if len(cells) > 1 else cells[0]["side"] and f" ({cells[0]['side']})"
+                    )
+                    limit = "under the 5th" if cells[0]["standing"].percentile < 50 else "over the 95th"
+                    beyond[limit].append(row["title"].lower() + side)
+            said = [
+                f"{limit} percentile for the {_listed(names)}" for limit, names in beyond.items() if names
+            ]
+            usual = "none of the key regions is beyond the controls' range on the side of disease"
+            yield f"{group['title']}: {'; '.join(said) or usual}."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

@@ -1,0 +1,154 @@
+"""For each scan that `predict` has read: its explanation, saved in the scan's own space, and its page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from alveus.anatomy.atlas import default_atlas
+from alveus.anatomy.template import mni_grid
+from alveus.evaluation.decisions import each_visit, probability_columns
+from alveus.explain.case import case_of
+from alveus.explain.evidence import SPACING_MM, Evidence, by_region
+from alveus.explain.explainers import find_explainer
+from alveus.explain.gradients import cam_layers, grad_cam
+from alveus.imaging.write import write_volume
+from alveus.reports.evidence_pictures import tinted
+from alveus.reports.scan_measures import Visit
+from alveus.reports.scan_page import Explained, ScanPage, Shown, write_scan_page
+from alveus.reports.scan_picture import legend, scan_picture
+from alveus.runtime.errors import AlveusError, ScanError
+from alveus.runtime.files import whole
+from alveus.runtime.jobs import run_jobs
+from alveus.views.scans import Scan, Scans
+from alveus.workflows.controls import Controls, measures_of
+from alveus.workflows.rows import is_synthetic
+from alveus.workflows.saved_model import Model
+
+WORTH_PROCESSES = 8  # a quick model reports on fewer scans than this before another process has started
+ANATOMY_MM, OVERLAY_MM = 1.5, 3.0  # in the page's viewer
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    model: Model
+    explainers: Sequence[str]
+    scan: Scan
+    row: Mapping[Any, Any]
+    visits: Sequence[Visit]
+    out: Path
+    synthetic: bool
+
+    def file(self, explainer: str, pet: bool) -> Path:
+        kind = "explanation" if explainer == self.explainers[0] else explainer
+        extension = "png" if self.scan.is_picture else "nii.gz"
+        return self.out / f"{self.row['name']}_{kind}{'_pet' if pet else ''}.{extension}"
+
+    def files(self) -> list[Path]:
+        return [self.file(explainer, pet) for explainer in self.explainers for pet in (False, True)]
+
+
+def choose_explainers(model: Model, name: str | None) -> Sequence[str]:
+    """The one that was asked for, refused at once if it cannot explain this model; or else the method's."""
+    if name is None:
+        return model.method.explainers
+    if find_explainer(name).shares is grad_cam:
+        cam_layers(model.classifiers[0], len(model.views))
+    return [name]
+
+
+def write_reports(model: Model, scans: Scans, explainers: Sequence[str], out: Path) -> pd.Series:
+    """The rows have their `name`, decision and `message`. Gives the cause for each whose report failed."""
+    rows = scans.rows.assign(pooled=scans.rows.groupby("visit")["visit"].transform("size"))
+    here = scans.compute.torch_device().type != "cpu" or (model.method.quick and len(rows) < WORTH_PROCESSES)
+    here = here or len(rows) == 1 or (scans.compute.processes == 1 and not scans.compute.cluster)
+    sent = model if here else replace(model)  # without its loaded weights, which each worker reads itself
+    synthetic, courses = model.card.synthetic or is_synthetic(rows), _courses(model, scans)
+    requests = []
+    for scan, row in zip(scans, rows.to_dict("records"), strict=True):
+        visits = courses.get(row["subject"], {}) | {row["visit"]: _visit(model, scan, row, is_this=True)}
+        requests.append(Request(sent, explainers, scan, row, list(visits.values()), out, synthetic))
+    _spare_inputs(requests, rows)
+    results = run_jobs(write_report, requests, "Explaining", scans.compute, here)
+    causes = [f"No report was made. {result}" if isinstance(result, ScanError) else "" for result in results]
+    return pd.Series(causes, rows.index, str)
+
+
+def write_report(request: Request) -> None:
+    model, listed = request.model, request.scan
+    scan = replace(listed, pet=listed.pet and replace(listed.pet))  # copies, so that their maps are freed
+    controls = Controls.load(model.folder)
+    for earlier in request.files():  # a map from an earlier command must not pass for this one's
+        earlier.unlink(missing_ok=True)
+    chances = next(visit.probabilities for visit in request.visits if visit.is_this)
+    maps: list[list[Explained]] = [[], []]
+    if chances:
+        case = case_of(scan, model.classifiers, model.method, model.task, controls.average, np.array(chances))
+        for name in request.explainers if case.by_modality() else ():
+            for evidence in find_explainer(name).explain(case):
+                part = scan.pet if evidence.pet and scan.pet else scan
+                maps[evidence.pet].append(_saved(request, name, evidence, part, controls))
+    page = ScanPage(
+        name=request.row["name"],
+        row=request.row,
+        visits=request.visits,
+        scans=[_shown(part, own) for part, own in zip((scan, scan.pet), maps, strict=True) if part],
+        method=model.card.method,
+        classes=model.task.classes,
+        score=model.card.score,
+        norms=controls.norms,
+        reference=model.card.reference,
+        synthetic=request.synthetic,
+    )
+    write_scan_page(request.out / f"{page.name}.html", page)
+
+
+def _spare_inputs(requests: Sequence[Request], rows: pd.DataFrame) -> None:
+    inputs = {Path(file).resolve() for file in {*rows["file"], *rows["pet_file"]} if file}
+    for file in (file for request in requests for file in request.files()):
+        if file.resolve() in inputs:
+            raise AlveusError(f"{file} is an input, and an explanation would replace it. Give another --out.")
+
+
+def _saved(request: Request, name: str, evidence: Evidence, scan: Scan, controls: Controls) -> Explained:
+    """Colours are scaled to no less than a typical patient's peak, so that weak evidence looks weak."""
+    explainer, file = find_explainer(name), request.file(name, evidence.pet)
+    scale = float(max(np.abs(evidence.in_mni.data).max(), controls.usual_peaks[int(evidence.pet)])) or 1.0
+    if scan.is_picture:
+        values, regions = evidence.on_picture(scan.picture.shape), None
+        with whole(file) as partial:
+            Image.fromarray(tinted(scan.picture, values, scale)).save(partial)
+    else:
+        prepared = scan.prepared
+        write_volume(file, evidence.on_scan(prepared, prepared.native_grid.coarsened(SPACING_MM)))
+        values = evidence.on_scan(prepared, mni_grid(OVERLAY_MM).moved(prepared.from_mni)).data
+        regions = by_region(evidence.in_mni, default_atlas())
+    return Explained(explainer.title, explainer.summary, file.name, values, scale, regions)
+
+
+def _shown(scan: Scan, maps: Sequence[Explained]) -> Shown:
+    if scan.is_picture:
+        return Shown("image", scan.picture, maps)
+    prepared = scan.prepared
+    anatomy = prepared.in_mni("head", mni_grid(ANATOMY_MM))
+    overlay = scan_picture(prepared)
+    return Shown(scan.source.modality, anatomy, maps, prepared.quality, overlay, legend(prepared))
+
+
+def _courses(model: Model, scans: Scans) -> dict[str, dict[int, Visit]]:
+    """The visits of each person who has several, earliest first."""
+    rows = each_visit(scans.rows)
+    returning = Scans(rows[(rows["subject"] != "") & rows.duplicated("subject", keep=False)], scans.compute)
+    courses: dict[str, dict[int, Visit]] = {}
+    for scan, row in zip(returning, returning.rows.to_dict("records"), strict=True):
+        courses.setdefault(row["subject"], {})[row["visit"]] = _visit(model, scan, row)
+    return courses
+
+
+def _visit(model: Model, scan: Scan, row: Mapping[Any, Any], is_this: bool = False) -> Visit:
+    chances = [row[column] for column in probability_columns(model.task.classes)] if row["predicted"] else []
+    return Visit(row["session"], row["years"], row["age"], chances, measures_of(scan), is_this)
