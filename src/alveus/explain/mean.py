@@ -29,9 +29,11 @@ def mean_evidence(cases: Iterable[Case]) -> list[Evidence]:
     totals: list[Tensor] = []
     for count, case in enumerate(cases, 1):
         totals = totals or case.zeros()
-        stride = -(-case.scan[0].shape[-1] // SLICES_EACH) if case.by_slice else 1
+        depth = case.scan[0].shape[-1]
+        stride = -(-depth // SLICES_EACH) if case.by_slice else 1
         chosen = (..., slice(count % stride, None, stride))
         scan, control = ([view[chosen] for view in views] for views in (case.scan, case.control))
+        weight = stride * scan[0].shape[-1] / depth  # 1, unless the slices do not divide evenly
         for total, shares in zip(totals, pattern(replace(case, scan=scan, control=control)), strict=True):
-            total[chosen] += shares
+            total[chosen] += weight * shares
     return Evidence.of(case, [total / count for total in totals])
