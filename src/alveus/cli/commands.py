@@ -30,16 +30,16 @@ def _options(*groups: Any) -> dict[str, Any]:
 
 
 @app.command(sort_key=1)
-def demo(out: Path, /, *, people: int = 8, speed: Speed = None) -> int:
+def demo(out: Path, /, *, controls: int = 20, speed: Speed = None) -> int:
     """Make a synthetic cohort, then train, predict and report on it.
 
     Args:
         out: The folder for the scans, the run and the prediction.
-        people: How many people in each of the three classes.
+        controls: How many healthy people; about half as many patients join them.
     """
     from alveus.workflows.demo import demo
 
-    result = demo(out, people=people, **_options(speed))
+    result = demo(out, controls=controls, **_options(speed))
     print("These scans are synthetic: the scores say nothing about real patients.")
     return max(words.scored(result.run), words.predicted(result.predictions, result.prediction_folder))
 

@@ -25,7 +25,7 @@ PRIOR_PEOPLE = 2.0  # for each member: how strongly the shares are drawn towards
 class Ensemble(Method):
     takes: ClassVar = EVERYTHING
 
-    members: tuple[str, ...] = ("linear", "linear-fine", "linear-smooth", "histogram")
+    members: tuple[str, ...] = ("linear", "linear-fine", "linear-smooth", "regions", "histogram")
     of: dict[str, dict[str, Any]] = field(
         default_factory=dict
     )  # each member's settings, saved with the model

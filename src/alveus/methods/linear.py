@@ -1,4 +1,4 @@
-"""`linear`: ridge logistic regression on voxels. `age-sex`: the same on age and sex alone."""
+"""Ridge logistic regression: `linear` on voxels, `regions` on regional measures, `age-sex` on just those."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -8,20 +8,22 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from alveus.anatomy.atlas import default_atlas
 from alveus.anatomy.template import template
-from alveus.methods.method import EVERYTHING, Fit, Method, Task, Variant
+from alveus.methods.method import EVERYTHING, VOLUMES, Fit, Method, Task, Variant
 from alveus.networks.linear import VoxelLinear
 from alveus.training.logistic import fit_logistic
 from alveus.training.loop import Sitting
 from alveus.views.demographics import Demographics
 from alveus.views.maps import Map
+from alveus.views.measures import Measures
 from alveus.views.scans import Scans, View
 from alveus.views.slices import Slices
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regression(Method):
-    takes: ClassVar = EVERYTHING
+    takes: ClassVar[tuple[str, ...]] = EVERYTHING
     quick: ClassVar = True
     explainers: ClassVar = ("pattern",)
 
@@ -56,6 +58,19 @@ class Linear(Regression):
         if task.modality == "image":
             return np.ones((self.pixels, self.pixels, 1), bool)
         return np.asarray(template(self.spacing).mask.data > 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regions(Regression):
+    takes: ClassVar = VOLUMES
+
+    standardise: bool = True
+
+    def views(self, task: Task) -> tuple[View, ...]:
+        return (Measures(), Measures(pet=True)) if task.paired else (Measures(),)
+
+    def mask(self, task: Task) -> np.ndarray:
+        return np.ones((len(default_atlas().names), 1, 1), bool)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,5 +137,6 @@ METHODS = {
         "The same on coarse, heavily smoothed voxels of equal variance",
         Linear(spacing=8, smoothing=12, pixels=16, standardise=True),
     ),
+    "regions": Variant("Logistic regression on regional volumes or SUVR", Regions()),
     "age-sex": Variant("Logistic regression on age and sex: what the images must beat", AgeSex()),
 }

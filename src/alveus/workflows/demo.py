@@ -26,16 +26,17 @@ class Demo:
     prediction_folder: Path
 
 
-def demo(out: str | Path, *, people: int = 8, **options: Any) -> Demo:
-    """Raw heads with paired PET, of `people` in each class. The options are the fields of Compute."""
+def demo(out: str | Path, *, controls: int = 20, **options: Any) -> Demo:
+    """Raw heads with paired PET, of `controls` and about half as many patients. The options are the fields of Compute."""
     out, compute = Path(out), Compute(**options)
-    if people < FOLDS:
-        raise AlveusError(f"--people is {people}. Give {FOLDS} or more, one for each fold.")
+    if controls < FOLDS:
+        raise AlveusError(f"--controls is {controls}. Give {FOLDS} or more, one for each fold.")
     marker = out / "SYNTHETIC.txt"
     if not marker.exists() and any((out / name).exists() for name in ("cohort", "new", "run", "prediction")):
         raise AlveusError(f"{out} holds other work that the demo would overwrite. Give a new folder.")
     write_text(marker, "Every scan here is synthetic: `alveus demo` made it from the MNI template.\n")
 
+    people = {"CN": controls} | dict.fromkeys(["MCI", "AD"], max(FOLDS, round(0.3 * controls)))
     cohort = write_synthetic_cohort(out / "cohort", people, spacing=SPACING, pet=True, compute=compute)
     run = train(cohort, out / "run", folds=FOLDS, overwrite=True, **options)
     say("Predicting for a synthetic patient whom the model has not seen")
