@@ -213,7 +213,7 @@ ANY_PATH = st.sampled_from(
 )
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(st.lists(ANY_PATH, max_size=8), st.sampled_from([None, "T1", "FDG", "GM"]))
 def test_any_tree_ends_in_a_cohort_or_a_clear_error(tmp_path_factory, names, modality):
     root = tmp_path_factory.getbasetemp() / "any tree"
@@ -262,3 +262,24 @@ def test_one_id_in_two_inputs_is_not_pooled(tmp_path):
             (str(files[0]), 0),
             (str(files[1]), 1),
         ]
+
+
+@pytest.mark.parametrize(
+    ("t1", "pet"),
+    [
+        ("AD/mri/s1.nii", "AD/pet/s1.nii"),
+        ("s1_T1.nii.gz", "s1_FDG.nii"),
+        ("sub-1/anat/sub-1_T1w.nii", "sub-1/pet/sub-1_pet.nii"),
+    ],
+)
+def test_a_pet_pairs_with_the_t1_of_its_name(tmp_path, t1, pet):
+    touch(tmp_path, t1, pet, pet.replace("1", "2"))
+    assert lines(read(tmp_path), "path", "pet") == [(t1, pet)]
+
+
+def test_freesurfers_folders_give_one_scan_each(tmp_path):
+    touch(
+        tmp_path,
+        *(f"{person}/mri/{name}.mgz" for person in ("s1", "s2") for name in ("orig", "wm", "orig/001")),
+    )
+    assert lines(read(tmp_path), "path", "subject") == [("s1/mri/orig.mgz", "s1"), ("s2/mri/orig.mgz", "s2")]

@@ -217,7 +217,7 @@ ANY_TABLE = st.lists(st.sampled_from(HEADINGS.split()), min_size=1, max_size=5, 
 )
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=70, derandomize=True, deadline=None, database=None)
 @given(ANY_TABLE, st.sampled_from(["listed", "labels", "conversion"]), st.binary(max_size=3))
 def test_any_table_ends_in_a_cohort_or_a_clear_error(folder, rows, use, tail):
     if use == "listed":

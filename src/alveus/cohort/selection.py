@@ -1,9 +1,12 @@
 """One kind of scan from among several, each with the FDG-PET of its visit."""
 
+import re
 from math import isnan
 
+from alveus.cohort.cells import MODALITIES
 from alveus.cohort.dates import session_key
-from alveus.cohort.rows import SAME_VISIT_DAYS, Findings, Row, by_subject, counted
+from alveus.cohort.rows import SAME_VISIT_DAYS, Findings, Row, counted
+from alveus.imaging.formats import split_name
 
 NAMES = {
     "T1": "a T1",
@@ -22,10 +25,9 @@ def select_kind(scans: list[Row], wanted: str | None, spare_strangers: bool, fin
     for scan in scans:
         if scan.modality == UNKNOWN_TRACER:
             scan.modality = "FDG"
-            if wanted != "FDG":
-                scan.unfit = (
-                    scan.unfit or "It is a PET whose tracer is not named. If it is FDG, give --modality FDG."
-                )
+            findings.note(
+                "PET scans whose tracer is not named, in the file name or sidecar, are taken as FDG."
+            )
     usable = [scan for scan in scans if not scan.unfit]
     kinds = {scan.modality or wanted or "T1" for scan in usable}
     if kinds == {"image"}:
@@ -59,15 +61,26 @@ def select_kind(scans: list[Row], wanted: str | None, spare_strangers: bool, fin
 
 def _pair(scans: list[Row], pets: list[Row]) -> set[Row]:
     """Give each scan its person's nearest PET, and return those that were given."""
-    pets_of, used = by_subject(pets), set()
+    pets_of: dict[object, list[Row]] = {}
+    for pet in pets:
+        pets_of.setdefault(_owner(pet), []).append(pet)
+    if not pets:
+        return set()
+    used = set()
     listed = {scan.pet_file for scan in scans}
     for scan in scans:
-        distances = {pet: _days_apart(scan, pet) for pet in pets_of.get(scan.subject, [])}
+        distances = {pet: _days_apart(scan, pet) for pet in pets_of.get(_owner(scan), [])}
         if not scan.pet and (near := [pet for pet, days in distances.items() if days <= SAME_VISIT_DAYS]):
             pet = min(near, key=distances.__getitem__)
             scan.pet, scan.pet_file = pet.path, pet.file
             used.add(pet)
     return used | {pet for pet in pets if pet.file in listed}
+
+
+def _owner(scan: Row) -> object:
+    """The person; or without an ID, what is the same in mri/s1.nii and pet/s1.nii, or s1_T1 and s1_FDG."""
+    words = re.findall(r"[^\W_]+", split_name(scan.path)[0].casefold())
+    return scan.subject or tuple(word for word in words if word not in MODALITIES)
 
 
 def _days_apart(scan: Row, pet: Row) -> float:

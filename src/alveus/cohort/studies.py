@@ -69,7 +69,7 @@ STUDY_TABLES = (
     ),
     StudyTable("visit dates", ("rid", "viscode", "examdate"), ADNI_VISIT | {"label": ""}, unless=OWN_LABELS),
     StudyTable(
-        "OASIS-1", ("id", "hand etiv", "cdr"), {}, "cdr", {"cdr": RATINGS}, ratings=True, unless=OWN_LABELS
+        "OASIS-1", ("id", "hand etiv mf", "cdr"), {}, "cdr", {"cdr": RATINGS}, ratings=True, unless=OWN_LABELS
     ),
     StudyTable(
         "OASIS-2",

@@ -15,7 +15,7 @@ BATCH = re.compile(
     r"|adni\w{0,2}$|(19|20)\d\d-\d\d|[\d.]+ ?t$",
     re.IGNORECASE,
 )
-NUMBERED_CLASS = re.compile(r"(class|label|group|cdr)?[-_ ]?\d(\.5)?", re.IGNORECASE)
+NUMBERED_CLASS = re.compile(r"(class|label|group|stage|grade|cdr)?[-_ ]?\d(\.5)?", re.IGNORECASE)
 
 
 def label_by_folder(scans: list[Row], guess: bool) -> None:
@@ -36,8 +36,10 @@ def label_by_folder(scans: list[Row], guess: bool) -> None:
         for scan, label in zip(classes, one_spelling(list(classes.values())), strict=True):
             scan.label = label
         varied = [level for level in levels[levels.index(classes) + 1 :] if len(set(level.values())) > 1]
-    if guess and varied:
-        _name_people({scan: name for scan, name in varied[0].items() if not scan.subject})
+    if guess:
+        unnamed = {scan: name for scan, name in varied[0].items() if not scan.subject} if varied else {}
+        people = unnamed if _could_be_people(unnamed) else {}
+        _name_people(people | {scan: scan.subject for scan in scans if scan.subject.startswith("sub-")})
 
 
 def _folders(scan: Row) -> list[str]:
@@ -69,11 +71,10 @@ def _could_be_classes(level: dict[Row, str]) -> bool:
 
 def _name_people(level: dict[Row, str]) -> None:
     people = {(scan.label, name) for scan, name in level.items()}
-    if not _could_be_people(level):
-        return
     # A few names in two classes are people whose diagnosis changed. If most are, each class counts from one.
     classes_of = Counter(name for _, name in people)
-    restarts = 2 * sum(count > 1 for count in classes_of.values()) > len(classes_of)
+    repeated = sum(count > 1 for count in classes_of.values())
+    restarts = repeated > 1 and 2 * repeated > len(classes_of) and not any(scan.session for scan in level)
     for scan, name in level.items():
         scan.subject = f"{scan.label}/{name}" if restarts else name
 

@@ -33,11 +33,14 @@ def describe(listing: Listing, wanted: str | None) -> None:
     for scan in listing.scans:
         describe_file(scan)
     stems = {scan: split_name(scan.path.rpartition("/")[2])[0] for scan in listing.scans}
+    freesurfer = {scan.path.removesuffix("orig.mgz") for scan in stems if scan.path.endswith("mri/orig.mgz")}
     originals = {stem[4:] for scan, stem in stems.items() if scan.modality == "GM"}
     for scan, stem in stems.items():
         prefix = OTHER_PRODUCT.match(stem)
         if prefix and scan.modality != "GM" and stem not in originals and stem[prefix.end() :] in originals:
             scan.unfit = "It is a product of CAT12 or SPM other than the gray-matter map."
+        elif stem != "orig" and "".join(scan.path.rpartition("mri/")[:2]) in freesurfer:
+            scan.unfit = "Of FreeSurfer's files, orig.mgz is used."
 
 
 def describe_file(scan: Row) -> None:
@@ -57,7 +60,8 @@ def describe_file(scan: Row) -> None:
         scan.day = to_day(date[0])
 
     if scan.modality == "image":
-        if scan.named and (number := re.search(r"[-_ ](?:slice)?(\d{1,3})$", stem)):
+        numbered = r"(?:slice[-_ ]?|[-_ ])(\d{1,3})$" if scan.named else r"slice[-_ ]?(\d{1,4})"
+        if number := re.search(numbered, stem, re.IGNORECASE):
             scan.slice = int(number[1])
     elif GRAY_MATTER_MAP.match(stem):
         scan.modality, scan.space = "GM", "MNI"
