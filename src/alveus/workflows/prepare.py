@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alveus.anatomy.atlas import read_atlas
+from alveus.anatomy.atlas import default_atlas, read_atlas
 from alveus.anatomy.prepare import Source
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.read import read_inputs
@@ -52,8 +52,7 @@ def prepare(
     reading, compute = split_options(options, ReadOptions, Compute)
     require_not_a_run(out := Path(out).absolute())
     atlas = Path(atlas).absolute() if atlas else None
-    if atlas:
-        read_atlas(atlas)  # to refuse a bad one before any work
+    regions = (read_atlas(atlas) if atlas else default_atlas()).names
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
     cohort = read_inputs(paths, reading)
     for note in cohort.notes:
@@ -71,6 +70,7 @@ def prepare(
 
     table = _table(rows, written)
     write_table(out / "volumes.tsv", table)
+    write_table(out / "dseg.tsv", pd.DataFrame(regions.items(), columns=["index", "name"]))
     write_prepare_page(
         out / "report.html",
         cohort_name(paths[0]) if len(paths) == 1 else f"{len(rows):,} scans",
