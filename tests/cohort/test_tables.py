@@ -143,6 +143,11 @@ def test_a_doubtful_date_matters_only_where_it_orders_visits(folder):
     assert list(read(folder / "t.csv", date_order="dmy").table["visit"]) == [1, 0]
 
 
+def test_a_numeric_id_is_one_person_in_each_of_a_spreadsheets_formats(folder):
+    table = write(folder / "t.csv", "path;ID\na.nii;4005\nb.nii;4.005\nc.nii;4,005E+03\n")
+    assert set(read(table).table["subject"]) == {"4005"}
+
+
 def test_coded_sexes_are_not_guessed(folder):
     cohort = read(write(folder / "t.csv", "path,sex,age\na.nii,1,999\n"))
     assert (cohort.table["sex"][0], cohort.table["age"].isna()[0], len(cohort.notes)) == ("", True, 2)

@@ -16,7 +16,7 @@ from alveus.cohort.sheets import Sheet
 from alveus.cohort.studies import FROM_RATINGS, SEX_CODES, StudyTable, study_table
 from alveus.runtime.errors import AlveusError
 
-ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")  # what a spreadsheet leaves of a long number
+SCIENTIFIC = re.compile(r"\d[.,]?(\d*)E\+(\d\d)")  # how a spreadsheet shows a long number
 
 
 def read_records(
@@ -72,16 +72,20 @@ _MEANINGS: tuple[tuple[str, str, Callable[[str], Any]], ...] = (  # role, field 
 
 
 def _subjects(sheet: Sheet, index: int, findings: Findings) -> list[str]:
-    """IDs are text. Only the ".0" that pandas adds to a column of numbers is taken off."""
+    """IDs are text, but what pandas and spreadsheets do to a column of numbers is undone."""
     ids = ["" if cell.casefold() in cells.NOT_GIVEN else cell for cell in sheet.column(index)]
     for row, subject in enumerate(ids):
-        if ROUNDED_ID.fullmatch(subject):
+        if (found := SCIENTIFIC.fullmatch(subject)) and len(found[1]) == int(found[2]):  # no digit is lost
+            ids[row] = subject[0] + found[1]
+        elif found:
             raise AlveusError(
                 f"{sheet.place(row)}: a spreadsheet has rounded the ID to {subject}, so people cannot be "
                 "told apart. Format the column as text, and enter the IDs again."
             )
     if all(re.fullmatch(r"(\d+[.,]00?)?", subject) for subject in ids):
         ids = [cells.to_code(subject) for subject in ids]
+    if any(map(str.isdigit, ids)):
+        ids = [cells.ungrouped(subject) for subject in ids]
     spelled = cells.one_spelling(ids)
     if other := next(((old, new) for old, new in zip(ids, spelled, strict=True) if old != new), None):
         findings.note(f"IDs that differ only in case, such as {' and '.join(other)}, count as one person.")
