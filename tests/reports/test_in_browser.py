@@ -65,7 +65,11 @@ def pages(browser, maps_cohort, tmp_path_factory):
     rows[-2:].to_csv(new, sep="\t", index=False)  # a patient's two visits
     alveus.predict(run.folder, new, out / "predict", jobs=1)
     alveus.prepare(new.parent / f"{FILE_NAME}.nii.gz", out / "prepare", modality="GM", jobs=1)
-    return {kind: out / kind / "report.html" for kind in ("run", "evaluate", "prepare")} | {
+    shutil.copytree(maps_cohort.parent, named := out / FILE_NAME)
+    once = {"split": "person", "folds": 2, "epochs": 1, "jobs": 1}
+    tiny = {"size": 16, "width": 2, "depths": "1,1,1,1"}
+    alveus.reproduce("vecnn", named / "cohort.tsv", out / "reproduce", rows="cn-ad", set=tiny, **once)
+    return {kind: out / kind / "report.html" for kind in ("run", "evaluate", "prepare", "reproduce")} | {
         "predict": next((out / "predict").glob("_img*.html"))
     }
 
@@ -80,16 +84,16 @@ def check_page(tab, path, text):
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
 
 
-@pytest.mark.parametrize("kind", ["run", "evaluate", "prepare", "predict"])
+@pytest.mark.parametrize("kind", ["run", "evaluate", "prepare", "reproduce", "predict"])
 def test_each_page_works_offline_fits_its_screen_and_shows_names_as_text(tab, pages, kind):
-    check_page(tab, pages[kind], FILE_NAME if kind == "prepare" else HOSTILE)
+    check_page(tab, pages[kind], FILE_NAME if kind in ("prepare", "reproduce") else HOSTILE)
 
 
 def test_a_patients_page_has_both_maps_percentiles_and_rates(tab, pages):
     tab.goto(pages["predict"].as_uri())
     assert tab.locator(".explained").count() == 2
     assert len(list(pages["predict"].parent.glob("_img*_explanation*.nii.gz"))) == 2
-    assert "under the 5th percentile for the hippocampus (both sides)" in tab.inner_text(".findings")
+    assert "under the 5th percentile on both sides for the posterior cingulate" in tab.inner_text(".findings")
     assert tab.locator(".visits tr", has_text="Hippocampus").first.inner_text().endswith("%")
 
 

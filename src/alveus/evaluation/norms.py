@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -53,12 +54,16 @@ class Regression:
         """By Student's prediction interval, which allows for the fit's own error: exact for a new control."""
         mean, *slopes, spread = self.coefficients[name]
         offset = np.array([person[covariate] for covariate in self.covariates]) - self.centre
-        remoteness = offset @ np.linalg.pinv(self.covariance, hermitian=True) @ offset if slopes else 0
+        remoteness = offset @ self._precision @ offset
         expected, freedom = mean + offset @ slopes, self.people - len(slopes) - 1
         spread *= np.sqrt(1 + (1 + remoteness) / self.people)
         share = stdtr(freedom, (np.log(max(value, 0) + FLOOR) - expected) / spread)
         band = np.exp(expected + spread * stdtrit(freedom, [0.05, 0.5, 0.95])) - FLOOR
         return Standing(value, float(100 * share), *band.clip(0).tolist())
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        return np.linalg.pinv(np.reshape(self.covariance, (len(self.covariates),) * 2))
 
     @property
     def ages(self) -> tuple[float, float] | None:

@@ -128,23 +128,22 @@ def _findings(page: ScanPage, groups: Sequence[Mapping[str, Any]]) -> Iterator[s
             answer = " or ".join(page.classes[1:] if sign > 0 else page.classes[:1])
             leading = (sign * regions["per_ml"]).nlargest(3).loc[lambda found: found > 0]
             if names := [region_title(name).lower() for name in leading.index]:
-                where = f"In the {MODALITIES[scan.modality]}, the" if len(page.scans) > 1 else "The"
+                where = f"{MODALITIES[scan.modality]}: the" if len(page.scans) > 1 else "The"
                 yield f"{where} model's strongest evidence for {answer} lies in the {_listed(names)}."
     for group in groups:
         if group["fitted"]:
-            beyond: dict[str, list[str]] = {"under the 5th": [], "over the 95th": []}
-            for row in group["rows"]:
-                if cells := [cell for cell in row["cells"] if cell["unusual"]]:
-                    side = (
-                        " (both sides)" if len(cells) > 1 else cells[0]["side"] and f" ({cells[0]['side']})"
-                    )
-                    limit = "under the 5th" if cells[0]["standing"].percentile < 50 else "over the 95th"
-                    beyond[limit].append(row["title"].lower() + side)
-            said = [
-                f"{limit} percentile for the {_listed(names)}" for limit, names in beyond.items() if names
-            ]
-            usual = "none of the key regions is beyond the controls' range on the side of disease"
-            yield f"{group['title']}: {'; '.join(said) or usual}."
+            usual = "no key region is beyond the controls' range on the side of disease"
+            yield f"{group['title']}: {'; '.join(_unusual(group['rows'])) or usual}."
+
+
+def _unusual(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    regions: dict[str, list[str]] = {}
+    for row in rows:
+        if cells := [cell for cell in row["cells"] if cell["unusual"]]:
+            limit = "under the 5th" if cells[0]["standing"].percentile < 50 else "over the 95th"
+            side = " on both sides" if len(cells) > 1 else cells[0]["side"] and f" on the {cells[0]['side']}"
+            regions.setdefault(f"{limit} percentile{side}", []).append(row["title"].lower())
+    return [f"{finding} for the {_listed(names)}" for finding, names in regions.items()]
 
 
 def _listed(names: Sequence[str]) -> str:
