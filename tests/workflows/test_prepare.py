@@ -7,6 +7,7 @@ from scipy.ndimage import map_coordinates
 import alveus
 from alveus.anatomy.synthetic import phantom, synthetic_gray_matter, synthetic_pet
 from alveus.anatomy.template import mni_grid, template
+from alveus.imaging.filters import blur
 from alveus.imaging.volume import Volume
 from alveus.imaging.write import write_volume
 from alveus.runtime.errors import AlveusError
@@ -104,7 +105,9 @@ def test_another_atlas_gives_its_own_regions(tmp_path):
     (scan,) = write_maps(tmp_path, ["map.nii.gz"])
     mask = template(3).mask
     left = np.arange(len(mask.data))[:, None, None] < len(mask.data) // 2
-    write_volume(tmp_path / "halves.nii.gz", mask.holding(((mask.data > 0.1) * (2 - left)).astype(np.uint8)))
+    write_volume(
+        tmp_path / "halves.nii.gz", mask.holding(((blur(mask, 3).data > 0.15) * (2 - left)).astype(np.uint8))
+    )
     (tmp_path / "halves.tsv").write_text("index\tname\n1\tleft\n2\tright\n")
     row = alveus.prepare(
         scan, tmp_path / "out", atlas=tmp_path / "halves.nii.gz", modality="GM"

@@ -11,6 +11,7 @@ from alveus.anatomy.quality import NO_UPTAKE, OFFSET, PAIR_FIT, Rating, failure,
 from alveus.anatomy.regions import region_means
 from alveus.anatomy.template import mni_grid, template
 from alveus.anatomy.uptake import likeness
+from alveus.imaging.boxes import box_holding, corners
 from alveus.imaging.read import read_frames
 from alveus.imaging.resample import Grid, coarsen, crop
 from alveus.imaging.volume import Volume
@@ -48,7 +49,7 @@ def prepare_pet(source: Source, compute: Compute) -> Entry:
     placed = _as_declared(name, pet) if source.space == "MNI" else _by_template(name, pet)
     if source.t1 and source.space != "MNI":
         placed = _by_t1(name, pet, placed, prepare_scan(Source(source.t1), compute))
-    pet = _cropped(pet, placed.from_mni)
+    pet = crop(pet, box_holding(Grid.of(pet), corners(mni_grid().moved(placed.from_mni)), margin_mm=25))
 
     def entry(image: Volume, measures: dict[str, float]) -> Entry:
         return entry_of(
@@ -140,13 +141,3 @@ def _by_t1(name: str, pet: Volume, alone: Placed, t1: Prepared) -> Placed:
     }
     rating = rate_pet(name, likeness(pet, alone.from_mni), pet.spacing, (PAIR_FIT, fit.correlation))
     return Placed(fit.transform @ t1.from_mni, rating, anatomy, alone.warnings)
-
-
-def _cropped(pet: Volume, from_mni: np.ndarray) -> Volume:
-    """The head alone, since a scanner's field of view may be mostly air or body."""
-    corners = np.array(np.meshgrid((-110, 110), (-140, 110), (-110, 110), 1)).reshape(4, -1)
-    indices = (np.linalg.inv(pet.affine) @ from_mni @ corners)[:3]
-    starts, stops = (
-        np.clip(ends, 0, pet.data.shape).astype(int) for ends in (indices.min(1), indices.max(1) + 2)
-    )
-    return crop(pet, [slice(start, stop) for start, stop in zip(starts, stops, strict=True)])

@@ -96,6 +96,7 @@ def _values(volume: Volume, points: np.ndarray) -> np.ndarray:
 def _lettered(picture: np.ndarray, letters: str) -> np.ndarray:
     panel = Image.fromarray(picture.astype(np.uint8))
     draw, font = ImageDraw.Draw(panel), ImageFont.load_default(max(12, panel.height // 18))
-    for letter, left, anchor in zip(letters, (5, panel.width - 5), ("lt", "rt"), strict=True):
+    draw.line((0, 0, 0, panel.height), "gray")  # so that each letter is seen to belong to its own cut
+    for letter, left, anchor in zip(letters, (14, panel.width - 14), ("lt", "rt"), strict=True):
         draw.text((left, 5), letter, "white", font, anchor, stroke_width=1, stroke_fill="black")
     return np.asarray(panel)

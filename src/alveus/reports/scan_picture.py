@@ -5,7 +5,8 @@ import numpy as np
 from alveus.anatomy.atlas import default_atlas
 from alveus.anatomy.prepared import Prepared
 from alveus.anatomy.template import mni_grid, template
-from alveus.imaging.resample import coarsen
+from alveus.imaging.boxes import corners
+from alveus.imaging.resample import Grid, coarsen
 from alveus.imaging.volume import Volume
 from alveus.reports.overlays import BLUE, GREEN, RED, YELLOW, Outline, Tint, three_planes
 
@@ -55,8 +56,7 @@ def legend(prepared: Prepared) -> str:
 
 def raw_picture(scan: Volume) -> np.ndarray:
     """For a scan that could not be prepared, which may show anything anywhere."""
-    corners = np.array(np.meshgrid(*[(0, size - 1) for size in scan.data.shape], 1)).reshape(4, -1)
-    places = (scan.affine @ corners)[:3]
+    places = corners(Grid.of(scan))
     middle, reach = places.mean(1), max(np.ptp(places, axis=1).max(), 1) / 2
     box = [(centre - reach, centre + reach) for centre in middle]
     return three_planes(coarsen(scan, reach / HEIGHT), through=middle, box=box, height=HEIGHT)

@@ -17,7 +17,9 @@ from alveus.anatomy.prepare import Source, prepare_scan
 from alveus.anatomy.prepared import TISSUES, Prepared
 from alveus.anatomy.regions import label_scan, modulated_tissues, region_volumes
 from alveus.anatomy.template import mni_grid, template
+from alveus.imaging.boxes import box_holding, corners
 from alveus.imaging.read import read_frames
+from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 from alveus.imaging.write import write_volume
 from alveus.reports.prepare_page import Figure
@@ -27,6 +29,8 @@ from alveus.runtime.errors import ScanError
 from alveus.runtime.files import whole
 
 MODULATED = "space-MNI_label-GM_desc-modulated_probseg"
+SUVR = "space-MNI_desc-suvr_pet"
+STEP = 0.001  # of the maps in MNI space, whose values are near 1
 TOTALS = ("icv_ml", "gm_ml", "wm_ml", "csf_ml")
 COARSE_MM = 9.0  # of the maps by which a cohort's scans are compared
 
@@ -85,28 +89,33 @@ def is_output(file: Path, out: Path) -> bool:
 
 def _maps(prepared: Prepared, modality: str, atlas: Atlas) -> Iterator[tuple[str, Volume, float]]:
     """Each file's ending, stored values and their scale; one at a time, as a fine scan's are large."""
-    grid = mni_grid()
-    if modality == "FDG":
-        yield "space-MNI_desc-suvr_pet", *_in_steps(prepared.in_mni("map", grid), np.int16, 1e-3)
+    grid, native = mni_grid(), prepared.native_grid
+    yield SUVR if modality == "FDG" else MODULATED, _in_steps(prepared.in_mni("map", grid), STEP), STEP
+    if modality != "T1":
         return
-    yield MODULATED, *_in_steps(prepared.in_mni("map", grid), np.int16, 1e-3)
-    if modality == "GM":
-        return
-    yield "space-MNI_desc-preproc_T1w", *_in_steps(prepared.in_mni("warped", grid), np.int16, 1e-3)
+    yield "space-MNI_desc-preproc_T1w", _in_steps(prepared.in_mni("warped", grid), STEP), STEP
     places = prepared.deformation(grid).data[:, :, :, None]  # SPM's layout
-    yield "desc-deformation_xfm", Volume(np.rint(64 * places) / 64, grid.affine), 1  # rounded, to compress
-    mask = prepared.on_scan("mask")
-    yield "desc-brain_mask", mask.holding((mask.data > 0.5).astype(np.uint8)), 1
+    step_mm = max(0.02, np.abs(corners(native)).max() / 16000)
+    yield "desc-deformation_xfm", _in_steps(Volume(places, grid.affine), step_mm), step_mm
+    yield "desc-brain_mask", _on_scan(prepared.volume("mask"), native, 1), 1
     for tissue in TISSUES:
-        yield f"label-{tissue.upper()}_probseg", *_in_steps(prepared.on_scan(tissue), np.uint8, 1 / 255)
+        yield f"label-{tissue.upper()}_probseg", _on_scan(prepared.volume(tissue), native, 255), 1 / 255
     labels = label_scan(prepared, atlas)
-    yield "dseg", labels.holding(labels.data.astype(np.min_scalar_type(max(atlas.names)))), 1
+    yield "dseg", labels.holding(labels.data.astype(np.min_scalar_type(max(atlas.names)), copy=False)), 1
 
 
-def _in_steps(volume: Volume, kind: type, step: float) -> tuple[Volume, float]:
-    """Whole numbers of a step, which are a fraction of the size and much quicker to compress."""
-    limits = np.iinfo(kind)
-    return volume.holding(np.rint(volume.data / step).clip(limits.min, limits.max).astype(kind)), step
+def _in_steps(volume: Volume, step: float) -> Volume:
+    """Whole numbers of a step, which are half the size and much quicker to compress."""
+    steps = volume.data / np.float32(step)
+    return volume.holding(np.rint(steps, out=steps).clip(-32767, 32767, out=steps).astype(np.int16))
+
+
+def _on_scan(shares: Volume, native: Grid, levels: int) -> Volume:
+    """Shares as bytes from 0 to `levels`, on the file's grid. Only the brain's box is computed."""
+    box = box_holding(native, corners(Grid.of(shares)), margin_mm=1)
+    data = np.zeros(native.shape, np.uint8, order="F")  # as NIfTI stores it
+    data[box] = resample(shares, native.cropped(box)).data * levels + 0.5
+    return Volume(data, native.affine)
 
 
 def _measures_by(atlas: Atlas, prepared: Prepared, modality: str) -> dict[str, float]:
