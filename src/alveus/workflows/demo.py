@@ -27,7 +27,7 @@ class Demo:
 
 
 def demo(out: str | Path, *, controls: int = 20, **options: Any) -> Demo:
-    """Raw heads with paired PET, of `controls` and about half as many patients. The options are the fields of Compute."""
+    """Raw heads and PET of `controls` and about half as many patients. The options are Compute's fields."""
     out, compute = Path(out), Compute(**options)
     if controls < FOLDS:
         raise AlveusError(f"--controls is {controls}. Give {FOLDS} or more, one for each fold.")
