@@ -22,7 +22,7 @@ SAME_SCENE = 0.7  # a frame that correlates less with the first shows something 
 
 def average_frames(frames: Sequence[Volume]) -> Volume:
     """The frames' mean, each moved rigidly onto the first. Those before the tracer's arrival are left out."""
-    totals = np.array([frame.data.sum(dtype=float) for frame in frames])
+    totals = np.array([frame.data.clip(0).sum() for frame in frames])
     first, *later = (frame for frame, total in zip(frames, totals, strict=True) if total >= totals.max() / 2)
     region = surrounding(_brightest_body(first))
     total, counts, used = first.data.copy(), np.ones_like(first.data), 1
