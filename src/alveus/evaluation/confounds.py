@@ -96,9 +96,8 @@ def _encode(column: pd.Series) -> np.ndarray:
 
 
 def _out_of_fold(visits: pd.DataFrame, features: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
-    from sklearn.linear_model import LogisticRegression
-
-    labels = class_indices(visits["label"], classes)
+    """Ridge least squares on the class indicators. It ranks much as logistic regression would."""
+    truth = np.eye(len(classes))[class_indices(visits["label"], classes)] - 1 / len(classes)
     repeats = visits["repeat"].to_numpy() if "repeat" in visits else np.ones(len(visits))
     parts = []
     for (repeat, _), tested in visits.groupby([repeats, "fold"]).indices.items():
@@ -106,12 +105,12 @@ def _out_of_fold(visits: pd.DataFrame, features: np.ndarray, classes: Sequence[s
         known = pd.DataFrame(features[taught])
         spread = known.std().where(lambda sd: sd > 0, np.inf)  # what does not vary in training is ignored
         scaled = np.nan_to_num((features - known.mean().to_numpy()) / spread.to_numpy())
-        model = LogisticRegression(max_iter=500)
-        model.fit(scaled[taught], labels[taught], sample_weight=row_weights(visits.iloc[taught]))
-        probabilities = np.zeros((len(tested), len(classes)))
-        # Rounded, or the solver's last digits would order people whom the confound cannot tell apart.
-        probabilities[:, model.classes_] = model.predict_proba(scaled[tested]).round(3)
-        parts.append(decide(visits.iloc[tested], probabilities, classes))
+        design = np.c_[scaled, np.ones(len(scaled))]
+        weighted = design[taught].T * row_weights(visits.iloc[taught])
+        slopes = np.linalg.solve(weighted @ design[taught] + np.eye(len(weighted)), weighted @ truth[taught])
+        # Rounded, or the last digits would order people whom the confound cannot tell apart.
+        scores = (1 / len(classes) + design[tested] @ slopes).round(3)
+        parts.append(decide(visits.iloc[tested], scores, classes))
     return pd.concat(parts)
 
 
