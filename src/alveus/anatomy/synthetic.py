@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from alveus.anatomy.synthetic_disease import (
+    MEDIAL_TEMPORAL,
     PATTERN_MM,
     around,
     atrophy,
@@ -62,7 +63,7 @@ def phantom(
     random = np.random.default_rng([seed, SIGNAL, scan])
     grid = _scanner_grid(spacing)
     head_in_mni, in_mni = _places(seed, severity, grid, np.random.default_rng([seed, POSE, scan]))
-    tissue = [_seen_at(part, in_mni, spacing) for part in _tissue(seed, spacing)]
+    tissue = [_seen_at(part, in_mni, spacing) for part in _tissue(seed, spacing, severity)]
     t1 = sum(brightness * part for brightness, part in zip(T1_BRIGHTNESS, tissue, strict=True))
     t1 += (1 - sum(tissue)) * _seen_at(surroundings(_detail_mm(spacing)), head_in_mni, spacing)
     shading = resample(random_field(random, _scanner_grid(12), 50), grid).data
@@ -95,7 +96,8 @@ def synthetic_pet(
         grid = _scanner_grid(spacing)
         _, in_mni = _places(seed, atrophy_severity, grid, np.random.default_rng([seed, POSE, scan, PET]))
         *tissue, loss = (
-            Volume(_seen_at(part, in_mni, spacing), grid.affine) for part in (*_tissue(seed, spacing), loss)
+            Volume(_seen_at(part, in_mni, spacing), grid.affine)
+            for part in (*_tissue(seed, spacing, atrophy_severity), loss)
         )
     return simulate_pet(*tissue, loss=loss, seed=[seed, PET, scan])
 
@@ -110,17 +112,21 @@ def synthetic_gray_matter(seed: int, *, severity: float = 0.0, spacing: float = 
     return gray.holding((gray.data * resample(modulation, grid).data).astype(np.float32))
 
 
-def _tissue(seed: int, spacing: float) -> list[Volume]:
+def _tissue(seed: int, spacing: float, severity: float = 0.0) -> list[Volume]:
     """One person's gray matter, white matter and CSF in MNI space.
 
     The template is an average, soft where people differ. Just there, a random field tips the balance between
-    white matter and CSF, which draws crisp folds that no warp can turn into someone else's.
+    white matter and CSF, which draws crisp folds that no warp can turn into someone else's. Around the
+    hippocampus, `severity` tips it towards CSF, which opens the temporal horn.
     """
     brain = template(_detail_mm(spacing))
     folds = random_field(np.random.default_rng([seed, FOLDS]), mni_grid(PATTERN_MM), 2.0)
-    strength = 1.8 - 1.5 * around(DEEP_NUCLEI)
-    tip = np.exp(resample(folds.holding(strength * folds.data.clip(-3, 3)), Grid.of(brain.gm)).data)
-    odds = [brain.gm.data**2, 1.5 * brain.wm.data**2 * tip, 4 * brain.csf.data**2 / tip]  # an older brain
+    strength = 1.8 - 1.5 * around(DEEP_NUCLEI + MEDIAL_TEMPORAL)
+    tip, horn = (
+        np.exp(resample(folds.holding(field), Grid.of(brain.gm)).data)
+        for field in (strength * folds.data.clip(-3, 3), (1 + 0.8 * severity) * around(MEDIAL_TEMPORAL))
+    )
+    odds = [brain.gm.data**2, 1.5 * brain.wm.data**2 * tip, 4 * brain.csf.data**2 * horn / tip]
     scale = brain.mask.data / (sum(odds) + 1e-12)
     return [brain.gm.holding(part * scale) for part in odds]
 
@@ -148,7 +154,7 @@ def _places(
     random, coarse = np.random.default_rng([seed, SHAPE]), mni_grid(PATTERN_MM)
     outline, inner = (
         np.stack([millimetres * random_field(random, coarse, width).data for _ in range(3)])
-        for millimetres, width in ((1.2, 20), (1.0, 6))
+        for millimetres, width in ((1.0, 20), (0.3, 6))
     )
     deep = (2 * blur(template(PATTERN_MM).mask, 6).data - 1).clip(0, 1)  # 0 at the skull
     within = deep * (inner + severity * _full_displacement())
