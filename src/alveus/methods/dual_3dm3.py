@@ -33,8 +33,7 @@ from alveus.training.loop import Sitting, channels_last, train_network
 from alveus.training.recipe import Recipe
 from alveus.training.segmentation import Segmentation
 from alveus.training.stored_maps import FromStored, StoredMaps
-from alveus.views.scans import Scans, View
-from alveus.views.slices import Slices
+from alveus.views.scans import Scans
 from alveus.views.triplet import EYES, Eye, TripletSlices
 
 SEGMENTER_RECIPE = Recipe(epochs=3, batch=4, optimiser="adam", learning_rate=0.01, weight_decay=0)
@@ -45,7 +44,7 @@ RECIPE = Recipe(epochs=6, batch=16, learning_rate=2e-3, weight_decay=0.05)
 class Segmenter:
     width: PositiveInt = 8
     epoch_slices: PositiveInt = 300
-    recipe: Recipe = SEGMENTER_RECIPE
+    training: Recipe = SEGMENTER_RECIPE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +61,7 @@ class Dual(Method):
     encoder: Literal["resnet18", "resnet34", "resnet50", "test_resnet"] = "resnet18"
     pretrained: str = "resnet18.a1_in1k"
     frozen: bool = True  # the encoders, if they are pretrained
-    width: Annotated[int, Field(gt=0, multiple_of=HEADS)] = 16  # of the aggregator's finest scale
+    aggregator_width: Annotated[int, Field(gt=0, multiple_of=HEADS)] = 16  # of its finest scale
     attention_stride: PositiveInt = 2
     visit_slices: PositiveInt = 6  # of each visit in an epoch
     recipe: Recipe = RECIPE
@@ -84,29 +83,14 @@ class Dual(Method):
     def views(self, task: Task) -> tuple[TripletSlices, ...]:
         """For the scan, its PET or both: the slices, or their left view, themselves and their right view."""
         by_morphology = self.strip == "morphology"
-        middle = TripletSlices(
-            size=(self.size, self.size),
-            count=self.slices,
-            step=self.step,
-            offset=self.offset,
-            content="head" if by_morphology else "brain",
-            denoise=self.denoise,
-            strip=by_morphology,
-        )
-        pair = (
-            {"all": (False, True), "mri": (False,), "pet": (True,)}[self.inputs] if task.paired else (False,)
-        )
-        return tuple(replace(middle, pet=pet, eye=eye) for pet in pair for eye in self._eyes)
+        content = "head" if by_morphology else "brain"
+        middle = replace(self._slices(content), denoise=self.denoise, strip=by_morphology)
+        pets = {"all": (False, True), "mri": (False,), "pet": (True,)}[self.inputs if task.paired else "mri"]
+        return tuple(replace(middle, pet=pet, eye=eye) for pet in pets for eye in self._eyes)
 
-    def tissue_views(self) -> tuple[View, ...]:
+    def tissue_views(self) -> tuple[TripletSlices, ...]:
         """What the segmenter learns to give."""
-        place = {
-            "size": (self.size, self.size),
-            "count": self.slices,
-            "step": self.step,
-            "offset": self.offset,
-        }
-        return tuple(Slices(content=tissue, **place) for tissue in TISSUES[1:])
+        return tuple(self._slices(tissue) for tissue in TISSUES[1:])
 
     def segments(self, task: Task) -> bool:
         return task.modality == "T1" and self.inputs != "pet"
@@ -126,10 +110,9 @@ class Dual(Method):
             if self.frozen and self.pretrained != NONE
             else SummedEncoders(each, channels)
         )
-        head = Head(encoders.channels, len(task.classes), self.width, self.attention_stride)
-        return Dual3DM3(
-            SliceClassifier(TissueMasking(segmenter, eyes, self.size, self.slices), encoders, head)
-        )
+        head = Head(encoders.channels, len(task.classes), self.aggregator_width, self.attention_stride)
+        masking = TissueMasking(segmenter, eyes, self.size, self.slices)
+        return Dual3DM3(SliceClassifier(masking, encoders, head))
 
     def fit(self, task: Task, train: Scans, validation: Scans, sitting: Sitting) -> Fit:
         network = self.build(task, self.pretrained)
@@ -152,7 +135,7 @@ class Dual(Method):
         views = (*self.views(task)[: masking.eyes], *self.tissue_views())
         parts = task.labelled(train, views), task.labelled(validation, views)
         lesson = Segmentation(*parts, masking.eyes, self.segmenter.epoch_slices)
-        train_network(masking.segmenter, lesson, self.segmenter.recipe, sitting.part("segmenter"))
+        train_network(masking.segmenter, lesson, self.segmenter.training, sitting.part("segmenter"))
 
     @torch.no_grad()
     @reusing_memory()
@@ -166,15 +149,19 @@ class Dual(Method):
         parts = [(scans, StoredMaps(folder / str(index))) for index, scans in enumerate((train, validation))]
         for scans, stored in parts:
             for row in range(len(scans)):
-                stacks = [
-                    pictures(torch.tensor(array, device=device)[None]) for array in scans.read(views, row)
-                ]
-                stored.write(row, classifier.fixed(stacks, place))
+                stacks = [torch.tensor(array, device=device) for array in scans.read(views, row)]
+                stored.write(row, classifier.fixed([pictures(stack[None]) for stack in stacks], place))
         classifier.cpu()
         if isinstance(classifier.encoders, FrozenEncoders):
             _centre(classifier.encoders, parts)
         taught, held = (Labelled(scans.rows, task.labels(scans), stored.read) for scans, stored in parts)
         return Classification(taught, held, slices=self.visit_slices)
+
+    def _slices(self, content: str) -> TripletSlices:
+        size = (self.size, self.size)
+        return TripletSlices(
+            size=size, count=self.slices, step=self.step, offset=self.offset, content=content
+        )
 
     @property
     def _eyes(self) -> tuple[Eye, ...]:
@@ -188,11 +175,8 @@ def _centre(encoders: FrozenEncoders, parts: list[tuple[Scans, StoredMaps]]) -> 
         centring.fit(taught.tensors(row)[scale] for row in range(len(train)))
     for scans, stored in parts:
         for row in range(len(scans)):
-            maps = stored.tensors(row)
-            place = torch.arange(len(maps[0]))
-            stored.write(
-                row, [centre(each, place) for centre, each in zip(encoders.centring, maps, strict=True)]
-            )
+            scales = zip(encoders.centring, stored.tensors(row), strict=True)
+            stored.write(row, [centre(maps, torch.arange(len(maps))) for centre, maps in scales])
 
 
 DEFAULT = Dual()
@@ -206,12 +190,12 @@ PUBLISHED = Dual(
     segmenter=Segmenter(
         width=64,
         epoch_slices=2000,
-        recipe=Recipe(epochs=20, batch=8, optimiser="adam", learning_rate=3e-4, weight_decay=0),
+        training=Recipe(epochs=20, batch=8, optimiser="adam", learning_rate=3e-4, weight_decay=0),
     ),
     encoder="resnet50",
     pretrained="resnet50.a1_in1k",
     frozen=False,
-    width=96,
+    aggregator_width=96,
     attention_stride=1,
     visit_slices=32,
     recipe=Recipe(

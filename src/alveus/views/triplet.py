@@ -1,6 +1,7 @@
 """Slices after the three preparation steps of Dual-3DM3-AD: denoising, skull stripping and stereo views."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -27,11 +28,10 @@ class TripletSlices(Slices):
 
     def make(self, scan: Scan) -> Volume:
         if self.eye == "middle":
-            stack, step = scan.prepared.in_mni(self.content, self.grid()), self._cleaned
-        else:
-            stack, step = scan.view(replace(self, eye="middle")), self._from_the_side
-        done = [step(picture) for picture in np.moveaxis(stack.data, 2, 0).copy()]
-        return stack.holding(np.stack(done, axis=2, dtype=np.float32))
+            stack = scan.prepared.in_mni(self.content, self.grid())
+            return stack.holding(np.stack([self._cleaned(each) for each in _pictures(stack)], axis=2))
+        views = _stereo_stacks(scan, replace(self, eye="middle"))
+        return Volume(views[EYES.index(self.eye)], self.grid().affine)
 
     def _cleaned(self, picture: np.ndarray) -> np.ndarray:
         if self.denoise:
@@ -44,7 +44,14 @@ class TripletSlices(Slices):
             picture = picture * morphological_mask(picture, DISK_RADIUS * min(self.size))
         return picture
 
-    def _from_the_side(self, picture: np.ndarray) -> np.ndarray:
-        from alveus.imaging.block_depth import stereo_views
 
-        return np.asarray(stereo_views(picture, BASELINE * self.size[1])[EYES.index(self.eye)])
+@lru_cache(maxsize=1)  # the right view is asked for just after the left
+def _stereo_stacks(scan: Scan, middle: TripletSlices) -> np.ndarray:
+    from alveus.imaging.block_depth import stereo_views
+
+    baseline = BASELINE * middle.size[1]
+    return np.stack([stereo_views(each, baseline) for each in _pictures(scan.view(middle))], axis=3)
+
+
+def _pictures(stack: Volume) -> np.ndarray:
+    return np.ascontiguousarray(np.moveaxis(stack.data, 2, 0), np.float32)
