@@ -36,7 +36,7 @@ from alveus.training.stored_maps import FromStored, StoredMaps
 from alveus.views.scans import Scans
 from alveus.views.triplet import EYES, Eye, TripletSlices
 
-SEGMENTER_RECIPE = Recipe(epochs=3, batch=4, optimiser="adam", learning_rate=0.01, weight_decay=0)
+SEGMENTER_RECIPE = Recipe(epochs=4, batch=2, optimiser="adam", learning_rate=0.02, weight_decay=0)
 RECIPE = Recipe(epochs=6, batch=16, learning_rate=2e-3, weight_decay=0.05)
 
 

@@ -1,0 +1,85 @@
+"""A simulated cohort of T1 and PET pairs, made from the real heads of ixi-t1.
+
+Half of the people become patients. Half of those get atrophy in their T1 alone, and the others lose uptake in
+their PET alone, so that neither scan can do better than an AUC of 0.75 by itself.
+"""
+
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import map_coordinates
+
+from alveus.anatomy.prepare import Source, prepare_scan
+from alveus.anatomy.synthetic_cohort import SEVERITY_SPREAD
+from alveus.anatomy.synthetic_disease import atrophy, displacement, hypometabolism, simulate_pet
+from alveus.cohort.options import ReadOptions
+from alveus.cohort.read import read_cohort
+from alveus.imaging.read import read_volume
+from alveus.imaging.resample import resample
+from alveus.imaging.volume import Volume
+from alveus.imaging.write import write_volume
+from alveus.runtime.compute import Compute
+from alveus.runtime.files import write_table
+from alveus.runtime.jobs import run_jobs
+
+SHOWS_IN = ("neither", "neither", "T1", "PET")
+PET_MM = 2.4
+
+
+@dataclass(frozen=True)
+class Person:
+    seed: int
+    subject: str
+    file: Path
+    shows_in: str
+
+
+def write_paired_cohort(heads: Path, folder: Path, compute: Compute, count: int | None = None) -> Path:
+    """Every four people of about one age are two controls and a patient of each kind."""
+    table = read_cohort(heads, ReadOptions()).table[:count].sort_values("age", kind="stable")
+    random = np.random.default_rng(0)
+    shows_in = np.concatenate([random.permutation(SHOWS_IN) for _ in table.index[:: len(SHOWS_IN)]])
+    table["shows_in"] = shows_in[: len(table)]
+    people = [Person(seed, row.subject, Path(row.file), row.shows_in) for seed, row in table.iterrows()]
+    failures = run_jobs(partial(write_pair, folder, compute), people, "Simulating pairs", compute)
+    pairs = table[["subject", "age", "sex", "shows_in"]].assign(
+        path=table["subject"] + "_T1.nii.gz",
+        pet=table["subject"] + "_FDG.nii.gz",
+        label=np.where(table["shows_in"] == "neither", "CN", "AD"),
+        site="simulated",
+    )
+    write_table(folder / "cohort.tsv", pairs[pd.isna(failures)].sort_index())
+    return folder / "cohort.tsv"
+
+
+def write_pair(folder: Path, compute: Compute, person: Person) -> None:
+    """The PET is of the head as it was, so that planted atrophy does not show in it."""
+    prepared, t1 = prepare_scan(Source(person.file), compute), folder / f"{person.subject}_T1.nii.gz"
+    spread = np.random.default_rng(person.seed).normal(0, SEVERITY_SPREAD)
+    coarse = prepared.native_grid.coarsened(PET_MM)
+    loss = prepared.to_native(hypometabolism(spread + (person.shows_in == "PET")), True, coarse)
+    tissues = [resample(prepared.volume(name), coarse) for name in ("gm", "wm", "csf")]
+    write_volume(
+        folder / f"{person.subject}_FDG.nii.gz",
+        *in_12_bits(simulate_pet(*tissues, loss=loss, seed=person.seed)),
+    )
+    if person.shows_in == "T1":
+        change = prepared.to_native(atrophy(1 + spread), warped=True)
+        write_volume(t1, *in_12_bits(with_atrophy(read_volume(person.file, "T1"), change)))
+    else:
+        shutil.copyfile(person.file, t1)
+
+
+def with_atrophy(scan: Volume, log_change: Volume) -> Volume:
+    """By cubic splines: only patients' heads are resampled, and a trilinear blur would give them away."""
+    points = np.indices(scan.data.shape) + displacement(log_change) / scan.spacing[:, None, None, None]
+    return scan.holding(map_coordinates(scan.data, points, order=3, mode="nearest").clip(0))
+
+
+def in_12_bits(scan: Volume) -> tuple[Volume, float]:
+    step = float(scan.data.max()) / 4095
+    return scan.holding(np.rint(scan.data / step).astype(np.int16)), step
