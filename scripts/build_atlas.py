@@ -20,7 +20,7 @@ import torch
 
 from alveus.anatomy.atlas import DATA, FRAMES
 from alveus.anatomy.deformation import positions
-from alveus.anatomy.t1 import register, standardise
+from alveus.anatomy.registration import register, standardise
 from alveus.anatomy.template import mni_grid
 from alveus.imaging.fields import sample
 from alveus.imaging.filters import blur
@@ -32,13 +32,14 @@ from alveus.runtime.jobs import run_jobs
 HELD_OUT = Path(__file__).with_name("held_out.txt").read_text().split()
 PONS, BRAINSTEM = 34, 35
 WORDS = {
-    "3rd": "third", "4th": "fourth", "inf_lat": "inferior_lateral", "wm": "white_matter", "dc": "diencephalon",
+    "3rd": "third", "4th": "fourth", "inf_lat": "inferior_lateral", "wm": "white_matter",
+    "dc": "diencephalon",
     "thalamus_proper": "thalamus", "accumbens_area": "accumbens", "entorhinal_area": "entorhinal_cortex",
     "cerebellum_exterior": "cerebellum_cortex", "cerebellar_vermal_lobules": "cerebellum_vermis",
     "brain_stem": "brainstem", "l": "left", "r": "right",
 }  # fmt: skip
 WHITE = ("white_matter", "fornix", "capsule", "callosum")
-# These hold both gray and white matter by intensity, so both count towards them.
+# Intensity shows these structures' edges poorly, so all tissue within the voted outline counts towards them.
 MIXED = (
     "thalamus",
     "putamen",
@@ -94,10 +95,12 @@ def write_atlas(heads: Sequence[np.ndarray], names: dict[int, str]) -> None:
     mixed = [label for label, name in names.items() if any(word in name for word in MIXED)]
     gray = [label for label in names if label not in fluid + white]
     shares = {label: share_of(votes, label) for label in [0, *names]}
+    majority = winner(shares, [0, *names])
+    cortex = winner(shares, [label for label in gray if label not in mixed])
     frames = {
-        "labels": winner(shares, [0, *names]),
-        "gm": winner(shares, gray),
-        "wm": winner(shares, white + mixed),
+        "labels": majority,
+        "gm": np.where(np.isin(majority, mixed), majority, cortex),
+        "wm": np.where(np.isin(majority, mixed), majority, winner(shares, white)),
         "csf": winner(shares, [0, *fluid]),
         "gray_odds": np.isin(np.arange(256), gray)[votes].mean(0, np.float32) * 255,
     }

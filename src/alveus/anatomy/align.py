@@ -46,10 +46,17 @@ def align(
     return best
 
 
+def pose_warnings(from_mni: np.ndarray) -> tuple[str, ...]:
+    """No head lies more than 60 degrees from how a right header says. A wrong one may also mirror it."""
+    left, _, right = np.linalg.svd(from_mni[:3, :3])
+    cosine = (np.trace(left @ right) - 1) / 2
+    return ("The head does not lie as the file says, so left and right are unverified.",) * int(cosine < 0.5)
+
+
 def turn(
     angles: Sequence[float] | np.ndarray, centre: Sequence[float] | np.ndarray = (0, 0, 0)
 ) -> np.ndarray:
-    """(4, 4): the rotation about `centre` whose axis is the vector `angles` and whose radians are its length."""
+    """(4, 4): the rotation about `centre` around the vector `angles`, by its length in radians."""
     generator = torch.from_numpy(np.asarray(angles, float) @ ROTATIONS).view(3, 3)
     return about(torch.linalg.matrix_exp(generator).numpy(), centre)
 
@@ -113,7 +120,7 @@ class _Level:
         return found[0], found.new_tensor(to_index[:3, :3].T) @ found[1:], seen
 
     def _step(self, values: Tensor, slopes: Tensor, seen: Tensor, rigid: bool) -> np.ndarray:
-        """A shift, then a turn or a linear map, each as the millimetres by which it moves the brain's edge."""
+        """A shift, then a turn or a linear map, in millimetres at the brain's edge."""
         # The error is in the fixed image's units: in the moving one's, shrinking to a blank spot would win.
         shading = torch.cat([self.ramps[:1], self.ramps * values])
         match = least_squares(shading, self.target, seen.float())

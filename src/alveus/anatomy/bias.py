@@ -21,9 +21,7 @@ ROUNDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Bias:
-    weights: (
-        Tensor  # of the polynomial, in MNI coordinates, that is the logarithm of white matter's intensity
-    )
+    weights: Tensor  # of a polynomial in MNI coordinates: the logarithm of white matter's intensity
     from_mni: np.ndarray
 
     def at(self, points: Tensor) -> Tensor:

@@ -52,19 +52,22 @@ def modulate(shares: Sequence[Volume], warp: Volume, from_mni: np.ndarray) -> li
 
 def invert(warp: Volume) -> Volume:
     """The displacements that undo a warp, found by steps that are halved wherever they overshoot."""
-    field = torch.from_numpy(warp.data) / warp.spacing[0]
-    nodes = lattice(np.eye(4), field.shape[1:]).view(3, -1)
-    places, open_ = nodes - field.view(3, -1), torch.arange(nodes.shape[1])
-    pace, last = torch.ones(len(open_)), torch.zeros_like(nodes)
+    grid, spacing = mni_grid(max(warp.spacing[0], 3)), float(warp.spacing[0])
+    field = torch.from_numpy(warp.data) / spacing  # in its own voxels, like all that follows
+    nodes = lattice(np.linalg.inv(warp.affine) @ grid.affine, grid.shape).view(3, -1)
+    inverse = -regrid(field, warp.affine, grid).view(3, -1)
+    unsettled = torch.arange(nodes.shape[1])
+    pace, last = torch.full(unsettled.shape, 0.7), torch.zeros_like(nodes)
     for _ in range(40):
-        error = places[:, open_] + sample(field, places[:, open_]) - nodes[:, open_]
-        pace = torch.where((error * last).sum(0) < 0, pace / 2, pace * 1.2)
-        places[:, open_] -= pace * error
-        unsettled = error.square().sum(0) > 0.03**2
-        open_, pace, last = open_[unsettled], pace[unsettled], error[:, unsettled]
-        if not len(open_):
+        guess = inverse.index_select(1, unsettled)
+        error = guess + sample(field, nodes.index_select(1, unsettled) + guess)
+        pace = torch.where((error * last).sum(0) < 0, pace / 2, pace * 1.3)
+        inverse.index_copy_(1, unsettled, guess - pace * error)
+        still = (error.square().sum(0) > 0.04**2).nonzero()[:, 0]
+        if not len(still):
             break
-    return warp.holding(((places - nodes) * warp.spacing[0]).view(field.shape).numpy())
+        unsettled, pace, last = unsettled[still], pace[still], error.index_select(1, still)
+    return Volume((inverse * spacing).view(3, *grid.shape).numpy(), grid.affine)
 
 
 def jacobian(field: Tensor, spacing_mm: float) -> Tensor:

@@ -25,7 +25,6 @@ FINEST_MM = 1.5  # no PET resolves more
 HEAD_SIZES = (0.7, 1.2)  # along any axis, over the template
 BORROWED = ("warp", "unwarp")  # from a T1, in MNI millimetres
 CARRIED = ("gm", "wm", "mask")  # from a T1, in its own millimetres
-TURNED = "The head does not lie as the file says, so left and right are unverified."
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,17 +116,15 @@ def _as_declared(name: str, pet: Volume) -> Placed:
 
 
 def _by_template(name: str, pet: Volume) -> Placed:
-    from scipy.spatial.transform import Rotation
-
+    from alveus.anatomy.align import pose_warnings
     from alveus.anatomy.pet_alignment import align_with_template
 
     from_mni = align_with_template(pet).transform
-    left, sizes, right = np.linalg.svd(from_mni[:3, :3])
+    sizes = np.linalg.svdvals(from_mni[:3, :3])
     if sizes.min() < HEAD_SIZES[0] or sizes.max() > HEAD_SIZES[1] or np.linalg.det(from_mni) <= 0:
         raise failure(name, NO_UPTAKE)
-    turned = Rotation.from_matrix(left @ right).magnitude() > np.radians(60)
     return Placed(
-        from_mni, rate_pet(name, likeness(pet, from_mni), pet.spacing), warnings=(TURNED,) * int(turned)
+        from_mni, rate_pet(name, likeness(pet, from_mni), pet.spacing), warnings=pose_warnings(from_mni)
     )
 
 

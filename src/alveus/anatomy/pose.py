@@ -26,12 +26,6 @@ class Brain:
     from_mni: np.ndarray  # (4, 4), from MNI millimetres to the scan's
     fit: float  # correlation with the template, away from the brain's edge
 
-    @property
-    def degrees_turned(self) -> float:
-        """How far the head is from lying as its header says."""
-        left, _, right = np.linalg.svd(self.from_mni[:3, :3])
-        return float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))))
-
 
 def find_brain(head: Volume, compute: Compute) -> Brain:
     """Take the header's word for the orientation first, and try every other if the brain then fits badly."""
@@ -46,9 +40,11 @@ def find_brain(head: Volume, compute: Compute) -> Brain:
 
 
 def _glimpse(head: Volume, upright: np.ndarray, compute: Compute) -> Volume:
-    """A first mask, from a wide view of the top of whatever is bright. `upright` turns RAS to the head's axes."""
+    """A first mask, from a wide view of the top of all that is bright. `upright` holds the head's axes."""
     rough = coarsen(head, 6)
     bright = np.argwhere(rough.data > 0.7 * rough.data.mean()) @ rough.affine[:3, :3].T + rough.affine[:3, 3]
+    if not len(bright):
+        return rough
     height = bright @ upright[:, 2]
     centre = bright[height >= np.percentile(height, 99.5) - HEAD_MM].mean(0)
     return brain_odds(head, _box((96, 96, 96), 2.5, centre).moved(about(upright, centre)), compute)

@@ -14,7 +14,7 @@ from alveus.runtime.errors import AlveusError
 if TYPE_CHECKING:
     from alveus.anatomy.prepared import Prepared
 
-PREPARATION_VERSION = 3
+PREPARATION_VERSION = 4
 REFERENCES = ("pons", "cerebellum", "brain")
 
 

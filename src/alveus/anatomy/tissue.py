@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+NOISE_MARGIN = 0.05  # the share of a contrast by which a voxel may miss a pure tissue and still be pure
+DEEP_GRAY = 0.2  # how far towards white matter pure gray reaches: its deep layers and nuclei hold myelin
+GRAY_ODDS = (0.02, 0.12)  # the atlas's, under which there is no gray matter, and over which there may be all
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -18,12 +22,22 @@ class Levels:
 def pure_levels(values: Tensor, priors: Tensor) -> Levels:
     """From intensities (N,) and their odds (3, N) of being CSF, gray and white matter."""
     csf, gm, wm = (values[prior > 0.85] for prior in priors)
-    return Levels(float(csf.quantile(0.3)), float(gm.median()), float(wm.median()))
+    return Levels(float(csf.quantile(0.33)), float(gm.median()), float(wm.median()))  # CSF is seldom pure
 
 
-def tissue_shares(image: Tensor, levels: Levels, gray_allowed: Tensor) -> tuple[Tensor, Tensor]:
-    """Gray and white matter. Where no gray matter can be, its intensity is CSF mixed with white matter."""
-    solid = ((image - levels.csf) / (levels.gm - levels.csf)).clamp_(0, 1)
-    white = ((image - levels.gm) / (levels.wm - levels.gm)).clamp_(0, 1)
-    mixed = ((image - levels.csf) / (levels.wm - levels.csf)).clamp_(0, 1)
-    return solid.sub_(white).mul_(gray_allowed), torch.lerp(mixed, white, gray_allowed)
+def tissue_shares(image: Tensor, levels: Levels, gray_odds: Tensor) -> tuple[Tensor, Tensor]:
+    """Gray and white matter, from a bias-corrected image and the atlas's odds of gray matter in each voxel.
+
+    Half CSF and half white matter looks just like gray matter. Where the atlas has none, as along the
+    ventricles and in deep white matter, such a voxel is read as that mix.
+    """
+    csf, gm, wm = levels.csf, levels.gm, levels.wm
+    solid = _ramp(image, csf, gm - NOISE_MARGIN * (gm - csf))
+    white = _ramp(image, gm + DEEP_GRAY * (wm - gm), wm)
+    mixed = _ramp(image, csf + NOISE_MARGIN * (wm - csf), wm - NOISE_MARGIN * (wm - csf))
+    possible = _ramp(gray_odds, *GRAY_ODDS)
+    return solid.sub_(white).mul_(possible), torch.lerp(mixed, white, possible)
+
+
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    return (values - low).div_(high - low).clamp_(0, 1)

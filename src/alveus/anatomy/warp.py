@@ -1,103 +1,139 @@
-"""The nonlinear warp: small smooth steps, composed one after another, that raise the local correlation.
-
-A warp is a Volume of displacements (3, X, Y, Z) in MNI millimetres. The template's point x matches the
-scan's point from_mni(x + warp(x)).
-"""
+"""The nonlinear warp: small smooth steps, composed one after another, that raise the local correlation."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from alveus.anatomy.deformation import jacobian
 from alveus.anatomy.template import mni_grid, template
-from alveus.imaging.fields import gradient, lattice, regrid, sample, separable, smooth, transform_points
-from alveus.imaging.filters import gaussian_matrix
-from alveus.imaging.resample import coarsen, linear_matrix
+from alveus.imaging.boxes import box_holding
+from alveus.imaging.fields import gradient, lattice, regrid, sample, smooth, transform_points
+from alveus.imaging.resample import coarsen
 from alveus.imaging.volume import Volume
 
 
 @dataclass(frozen=True)
-class Level:
-    image_mm: float
-    field_mm: float
+class Stage:
+    spacing_mm: float
     steps: int
-    window: float = 1.5
-    fluid: float = 1.1
-    elastic: float = 0.5
-    cap: float = 0.6
-    plain: float = 0.0
-    floor: float = 1e-3
-    damp: float = 0.01
-    momentum: float = 0.5
-    gain: float = 1.0
+    window: float = 1.5  # sigma of the neighbourhood that is correlated, in voxels
+    fluid: float = 1.1  # sigma that smooths each step, in voxels
+    elastic: float = 0.5  # sigma that smooths the whole field after each step, in voxels
+    pace: float = 2.0  # times the Gauss-Newton step
+    box_mm: tuple[tuple[int, int], ...] = ((-99, 99), (-130, 99), (-99, 99))  # the part that it moves
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        return box_holding(mni_grid(self.spacing_mm), np.array(self.box_mm), 0)
 
 
-LEVELS = (Level(6, 6, 15, plain=0.5), Level(3, 3, 10), Level(1.5, 3, 3))
+# The first stage's wide window sees across a ventricle that is many times the template's.
+# The last takes many cheap steps around the hippocampi, whose volumes need the warp to settle.
+STAGES = (
+    Stage(6, 6, window=4),
+    Stage(6, 9),
+    Stage(3, 8, pace=1.5),
+    Stage(2, 6, fluid=1.3),
+    Stage(2, 30, fluid=0.9, elastic=0.44, pace=1, box_mm=((-46, 46), (-52, 12), (-42, 16))),
+)
+MOMENTUM = 0.5
+LONGEST_STEP = 0.6  # voxels
+LEAST_JACOBIAN = 0.08
+TEMPLATE_CSF = 0.35  # its intensity, where white matter's is 1
+DARKEST = 0.44  # CSF and all beyond the brain look alike, so the cortex is matched, and not the mask's edge
+FLAT = 1e-3  # a variance below which a neighbourhood has nothing to match
 
 
-def find_warp(brain: Volume, from_mni: np.ndarray, device: torch.device, levels=LEVELS) -> Volume:
-    levels = [level for level in levels if level.image_mm > 0.6 * brain.spacing.min()] or levels[:1]
-    grid = mni_grid(levels[0].field_mm)
+def find_warp(brain: Volume, csf: float, from_mni: np.ndarray, device: torch.device) -> Volume:
+    """The warp (see deformation.py) that matches the template with a stripped brain.
+
+    The brain's white matter is 1 throughout, and `csf` is its CSF's intensity.
+    """
+    stages = [stage for stage in STAGES if stage.spacing_mm > 0.7 * min(brain.spacing.min(), 6)]
+    brain = _like_template(brain, csf)
+    grid = mni_grid(stages[0].spacing_mm)
     field = torch.zeros(3, *grid.shape, device=device)
-    for level in levels:
-        field, grid = regrid(field, grid.affine, mni_grid(level.field_mm)), mni_grid(level.field_mm)
-        field = _refine(
-            field, coarsen(brain, level.image_mm) if level.image_mm > 2 else brain, from_mni, level
+    for stage in stages:
+        field, grid = regrid(field, grid.affine, mni_grid(stage.spacing_mm)), mni_grid(stage.spacing_mm)
+        _run(stage, field, brain, from_mni)
+    return Volume(_unfolded(field, stages[-1].spacing_mm).cpu().numpy(), grid.affine)
+
+
+def _like_template(brain: Volume, csf: float) -> Volume:
+    brain = coarsen(brain, 1.5)
+    return brain.holding(1 - np.clip((1 - brain.data) * ((1 - TEMPLATE_CSF) / (1 - csf)), -0.1, 1))
+
+
+def _run(stage: Stage, field: Tensor, brain: Volume, from_mni: np.ndarray) -> None:
+    """Improve the field in place. The change fades out towards any side of the box that cuts the brain."""
+    moving = coarsen(brain, stage.spacing_mm) if stage.spacing_mm > 2 else brain
+    to_index = np.linalg.inv(moving.affine) @ from_mni @ mni_grid(stage.spacing_mm).cropped(stage.box).affine
+    part = field[:, *stage.box]
+    image = field.new_tensor(moving.data).clamp_(min=DARKEST)
+    refined = _refine((part / stage.spacing_mm).contiguous(), image, to_index, stage) * stage.spacing_mm
+    if part.shape == field.shape:
+        field.copy_(refined)
+    else:
+        part.lerp_(refined, smooth(pad(torch.ones_like(part[0, 2:-2, 2:-2, 2:-2]), (2,) * 6), 1))
+
+
+def _refine(field: Tensor, moving: Tensor, to_index: np.ndarray, stage: Stage) -> Tensor:
+    """Improve displacements that are in voxels. Only voxels near the brain are looked up and composed."""
+    fixed, fixed_mean, weight, near, nodes = _target(stage, field.device)
+    warped, step = torch.full_like(fixed, DARKEST), torch.zeros_like(field)
+    for _ in range(stage.steps):
+        places = field.view(3, -1).index_select(1, near).add_(nodes)
+        warped.view(-1).index_copy_(0, near, sample(moving, transform_points(to_index, places)))
+
+        # In each neighbourhood, the line that best turns the scan's intensities into the template's.
+        mean, square, product = (smooth(each, stage.window) for each in (warped, warped**2, warped * fixed))
+        variance = square.addcmul_(mean, mean, value=-1).clamp_(min=0).add_(FLAT)
+        gain = product.addcmul_(mean, fixed_mean, value=-1).clamp_(min=0).div_(variance)
+        residual = mean.sub_(warped).mul_(gain).add_(fixed).sub_(fixed_mean)
+
+        x, y, z = slopes = gradient(warped)
+        pull = gain * weight
+        stiffness = smooth((x * x).addcmul_(y, y).addcmul_(z, z).mul_(pull).mul_(gain), stage.fluid)
+        force = smooth(slopes.mul_(residual.mul_(pull)), stage.fluid)
+        x, y, z = step.mul_(MOMENTUM).addcdiv_(force, stiffness.add_(0.01), value=stage.pace)
+        step *= LONGEST_STEP / (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_().clamp_(min=LONGEST_STEP)
+
+        field.view(3, -1).index_copy_(
+            1, near, sample(field, step.view(3, -1).index_select(1, near).add_(nodes))
         )
-    return Volume(_unfolded(field, grid.spacing[0]).cpu().numpy(), grid.affine)
+        field = smooth(field.add_(step), stage.elastic)
+    return field
+
+
+@cache
+def _target(stage: Stage, device: torch.device) -> tuple[Tensor, ...]:
+    """The template, its local mean and precision, and the flat and (3, N) indices of voxels near the brain."""
+    standard = template(stage.spacing_mm)
+    fixed = torch.tensor(standard.t1.data[stage.box], device=device).clamp_(min=DARKEST)
+    mean = smooth(fixed, stage.window)
+    weight = 1 / ((smooth(fixed**2, stage.window) - mean**2).clamp_(min=0) + FLAT)
+    reach = smooth(fixed.new_tensor(standard.mask.data[stage.box]), 1.2)
+    near = (reach > 0.02).flatten().nonzero()[:, 0]
+    return fixed, mean, weight, near, lattice(np.eye(4), fixed.shape, device).view(3, -1)[:, near]
 
 
 def _unfolded(field: Tensor, spacing_mm: float) -> Tensor:
     """The field, smoothed wherever it squeezes a voxel to almost nothing."""
-    while (squeezed := jacobian(field, spacing_mm) < 0.05).any():
-        field = field.lerp(smooth(field, 1), (20 * smooth(squeezed.float(), 1)).clamp(max=1))
+    while len(squeezed := (jacobian(field, spacing_mm) < LEAST_JACOBIAN).nonzero()):
+        field = _relax(field, squeezed)
     return field
 
 
-def _refine(field: Tensor, brain: Volume, from_mni: np.ndarray, level: Level) -> Tensor:
-    grid, fine = mni_grid(level.field_mm), mni_grid(level.image_mm)
-    fixed = field.new_tensor(template(level.image_mm).t1.data)
-    moving = field.new_tensor(brain.data)
-    to_index = np.linalg.inv(brain.affine) @ from_mni @ grid.affine
-    nodes = lattice(np.eye(4), grid.shape, field.device)
-    ratio = level.field_mm / level.image_mm
-
-    def pooling(sigma):
-        return [
-            linear_matrix(np.arange(n) * ratio, m) @ gaussian_matrix(m, sigma / level.image_mm)
-            for n, m in zip(grid.shape, fine.shape)
-        ]
-
-    def spread(x):
-        return regrid(x, grid.affine, fine)
-
-    window, fluid = pooling(level.window * level.image_mm), pooling(level.fluid * level.image_mm)
-    fixed_mean, fixed_square = separable(torch.stack([fixed, fixed * fixed]), window)
-    fixed_variance = (fixed_square - fixed_mean**2).clamp(min=0) + level.floor
-    fixed_slopes = gradient(fixed)
-    places = nodes + field / level.field_mm
-    last = 0
-    for _ in range(level.steps):
-        warped = sample(moving, spread(transform_points(to_index, places)))
-        mean, square, product = separable(torch.stack([warped, warped * warped, warped * fixed]), window)
-        variance = (square - mean**2).clamp(min=0) + level.floor
-        if level.plain < 0:
-            gain = (fixed_variance / variance).sqrt()
-        else:
-            gain = (product - mean * fixed_mean).clamp(min=0) / variance
-        offset = fixed_mean - gain * mean
-        if level.plain > 0:
-            gain, offset = gain + level.plain * (1 - gain), offset * (1 - level.plain)
-        gain, offset, weight = spread(torch.stack([gain, offset, 1 / fixed_variance]))
-        residual = fixed - gain * warped - offset
-        slopes = gradient(warped) * gain
-        weighted = slopes * weight
-        force = separable(weighted * residual, fluid)
-        stiffness = separable((weighted * slopes).sum(0), fluid)
-        step = force * (level.gain / ratio) / (stiffness + level.damp) + level.momentum * last
-        step *= level.cap / step.square().sum(0).sqrt().clamp(min=level.cap)
-        last = step
-        places = nodes + smooth(step + sample(places - nodes, nodes + step), level.elastic)
-    return (places - nodes) * level.field_mm
+def _relax(field: Tensor, voxels: Tensor) -> Tensor:
+    """Move the field at and around these voxels (N, 3) towards the mean of its six neighbours."""
+    steps = torch.cat([torch.eye(3), -torch.eye(3), torch.zeros(1, 3)]).to(voxels)
+    last = voxels.new_tensor(field.shape[1:]) - 1
+    around = (voxels[:, None] + steps).flatten(0, 1).clamp(min=0).minimum(last)
+    neighbours = (around[:, None] + steps).clamp(min=0).minimum(last)
+    for _ in range(2):
+        field[:, *around.T] = field[:, *neighbours.unbind(-1)].mean(-1)
+    return field

@@ -54,6 +54,8 @@ def smooth(image: Tensor, sigma: float) -> Tensor:
 
 
 def separable(image: Tensor, matrices: Sequence[np.ndarray]) -> Tensor:
+    if image.is_cpu:  # NumPy's matrix products are twice as fast as torch's on AMD processors
+        return torch.from_numpy(along_axes(image.numpy(), matrices))
     return along_axes(image, [torch.from_numpy(matrix).to(image) for matrix in matrices])
 
 
@@ -69,7 +71,7 @@ def gradient(image: Tensor) -> Tensor:
 
 
 def regrid(image: Tensor, affine: np.ndarray, grid: Grid) -> Tensor:
-    """The image, whose voxels `affine` places, interpolated onto a grid. Beyond its edges it stays as at them."""
+    """The image, whose voxels `affine` places, on another grid. Beyond its edges it stays as at them."""
     to_index = np.linalg.inv(affine) @ grid.affine
     if grid.shape == image.shape[-3:] and np.allclose(to_index, np.eye(4)):
         return image

@@ -1,6 +1,7 @@
 """Separable filters, as one matrix product per axis: on volumes of this size that beats convolution."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ def blur(volume: Volume, sigma_mm: float | Sequence[float] | np.ndarray) -> Volu
     return volume.holding(along_axes(np.asarray(volume.data, np.float32), matrices))
 
 
+@lru_cache(256)
 def gaussian_matrix(size: int, sigma: float) -> np.ndarray:
     """(size, size) weights that smooth a line of voxels; `sigma` is in voxels."""
     distance = np.abs(np.arange(size)[:, None] - np.arange(size)) / max(sigma, 1e-3)

@@ -1,4 +1,4 @@
-"""deepbet's 3D LinkNet (Fisch et al., 2024), which tells brain from head. Names follow its published weights."""
+"""deepbet's 3D LinkNet (Fisch et al., 2024), which tells brain from head. Names follow its weights."""
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +58,7 @@ class Up(nn.Sequential):
 
 
 class Stem(nn.Conv3d):
-    """A 7x7x7 convolution of stride 2, run as 4x4x4 on blocks of 2x2x2 voxels, which fills the vector units."""
+    """A 7x7x7 convolution of stride 2, run faster as 4x4x4 on blocks of 2x2x2 voxels."""
 
     def __init__(self) -> None:
         super().__init__(1, 16, 7, 2, 3, bias=False)

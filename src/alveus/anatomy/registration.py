@@ -1,0 +1,118 @@
+"""A raw T1 head matched with the template: its brain found, aligned, denoised and warped."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from nibabel.orientations import inv_ornt_aff, io_orientation
+from torch import Tensor
+
+from alveus.anatomy.bias import Bias, fit_bias
+from alveus.anatomy.denoise import denoise, noise_level
+from alveus.anatomy.pose import Brain, find_brain
+from alveus.anatomy.quality import failure
+from alveus.anatomy.template import template
+from alveus.anatomy.tissue import Levels, pure_levels
+from alveus.anatomy.warp import find_warp
+from alveus.imaging.boxes import box_holding
+from alveus.imaging.fields import sample, transform_points
+from alveus.imaging.resample import Grid, coarsen, crop, resample
+from alveus.imaging.volume import Volume
+from alveus.runtime.compute import Compute
+
+FINEST_MM = 1.0  # finer scans are averaged down to this, which bounds time and memory
+FIELD_OF_VIEW_MM = (50, 1000)  # along any axis, of a scan that could hold most of a brain
+LEAST_FIT = 0.3
+NO_T1 = (
+    "it shows no whole brain with the contrast of a T1-weighted MRI. It may be a T2, a PET (for which give "
+    "--modality FDG), a part of a head or no head at all"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Registered:
+    head: Volume  # in RAS order, as scanned
+    found: Brain
+    mask: Volume  # 0 or 1, on the part of the head's grid that holds the brain
+    brain: Volume  # on the same grid; denoised, but as shaded as the head
+    warp: Volume
+    noise: float  # its standard deviation, over white matter's intensity
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a scan holds at the template's landmarks, as far as it has a signal there."""
+
+    points: Tensor  # (3, N) in MNI millimetres, where the scan's anatomy lies after the affine alignment
+    priors: Tensor  # (3, N): the template's CSF, gray and white matter
+    values: Tensor  # (N,), bias-corrected
+    bias: Bias
+    levels: Levels
+    coverage: float  # the share of the landmarks that have a signal
+
+
+def standardise(scan: Volume) -> Volume:
+    """In RAS order, no finer than 1 mm, and from 0 to about 1, so that storage cannot change the result."""
+    if scan.spacing.min() < 0.85 * FINEST_MM:
+        scan = coarsen(scan, FINEST_MM)
+    order = io_orientation(scan.affine)
+    shape = tuple(scan.data.shape[axis] for axis in np.argsort(order[:, 0]))
+    head = resample(scan, Grid(shape, scan.affine @ inv_ornt_aff(order, scan.data.shape)))
+    air, bright = np.percentile(head.data[::2, ::2, ::2], [10, 99.5]).tolist()
+    air = min(air, 0)  # below zero in a scan that was scaled to a mean of zero
+    return head.holding(((head.data - air) / (bright - air + 1e-30)).clip(0, 10))
+
+
+def register(name: str, head: Volume, compute: Compute) -> Registered:
+    """Match a standardised head with the template, or raise ScanError if it is no T1 of a brain."""
+    extent = head.spacing * head.data.shape
+    if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
+        size = " x ".join(f"{side:.3g}" for side in extent)
+        raise failure(name, f"its header says that it spans {size} mm, which is no head's size")
+    found, device = find_brain(head, compute), compute.torch_device()
+    if not found.fit > LEAST_FIT:
+        raise failure(name, NO_T1)
+    inside = 2 * np.argwhere(found.odds.data[::2, ::2, ::2] > 0.5).T
+    edges = found.odds.affine[:3, :3] @ inside + found.odds.affine[:3, 3:]
+    brain = crop(head, box_holding(Grid.of(head), edges, 6))
+    mask = brain.holding((resample(found.odds, Grid.of(brain)).data > 0.5).astype(np.float32))
+
+    seen = survey(name, brain, found.from_mni)
+    white = seen.points[:, (seen.values > 0.92) & (seen.priors[2] > 0.6)]
+    image = torch.from_numpy(brain.data)
+    noise = noise_level(image, transform_points(np.linalg.inv(brain.affine) @ found.from_mni, white))
+    brain = brain.holding(denoise(image.to(device), noise).cpu().numpy())
+    corrected = brain.holding(brain.data / seen.bias.on(Grid.of(brain)) * mask.data)
+    warp = find_warp(corrected, seen.levels.csf, found.from_mni, device)
+    return Registered(head, found, mask, brain, warp, noise / float(seen.bias.at(white).median()))
+
+
+def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None = None) -> Survey:
+    """Fit the shading and the tissues' intensities, by priors that a warp, if there is one yet, carries."""
+    points, priors = _landmarks()
+    if warp is not None:
+        nodes = transform_points(np.linalg.inv(warp.affine), points)
+        points = points + sample(torch.from_numpy(warp.data), nodes)
+    indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
+    values = sample(torch.from_numpy(brain.data), indices, nearest=True, outside="zeros")
+    seen = values > 0
+    points, priors, values = points[:, seen], priors[:, seen], values[seen]
+    if (priors > 0.85).sum(1).min() < 10:
+        raise failure(name, NO_T1)
+    bias = fit_bias(values, points, priors, from_mni)
+    values /= bias.at(points)
+    levels = pure_levels(values, priors)
+    if not levels.csf < levels.gm < levels.wm:
+        raise failure(name, NO_T1)
+    return Survey(points, priors, values, bias, levels, float(seen.float().mean()))
+
+
+@cache
+def _landmarks() -> tuple[Tensor, Tensor]:
+    """Points (3, N) throughout the template's brain, and their odds (3, N) of CSF, gray and white matter."""
+    standard, some = template(), (slice(None, None, 3),) * 3
+    inside = standard.mask.data[some] > 0.9
+    priors = np.stack([tissue.data[some][inside] for tissue in (standard.csf, standard.gm, standard.wm)])
+    points = transform_points(standard.mask.affine, torch.tensor(3.0 * np.argwhere(inside).T).float())
+    return points, torch.from_numpy(priors)
