@@ -103,16 +103,12 @@ class ResizerSwinMethod(Method):
         network, colouriser = self.start(task), self._colouriser()
         views = self.training_views(task, colouriser)
         if self.probe and train.rows.groupby("label")["subject"].nunique().min() > 1:
-            frozen = ResizerSwin(network.swin, nn.Identity(), self.size, False, colouriser)
-            sample = SliceSample(
-                task, train, Frozen(source=views[0], layers=channels_last(frozen)), self.probe
-            )
+            headless = channels_last(ResizerSwin(network.swin, nn.Identity(), self.size, False, colouriser))
+            sample = SliceSample(task, train, Frozen(source=views[0], layers=headless), self.probe)
             network.head.load_state_dict(fitted_head(sample, sitting.seed[0]))
         stacks = Slicewise(network)
         history = train_network(stacks, self.lesson(task, train, validation, views), self.recipe, sitting)
-        held = SliceSample(
-            task, validation, views[0], max(self.probe, self.slices) if self.slices else EVERY_SLICE
-        )
+        held = SliceSample(task, validation, views[0], max(self.probe, self.slices or EVERY_SLICE))
         held_out = held.by_row(held.outputs(stacks, views))
         network.colouriser = colouriser and colouriser.cpu()
         return Fit(stacks, history, held_out)
@@ -123,9 +119,7 @@ class ResizerSwinMethod(Method):
     def _network(self, task: Task, pretrained: str, colouriser: Colouriser | None) -> ResizerSwin:
         heads = [self.width // HEAD_WIDTH * 2**stage for stage in range(len(self.depths))]
         shape = {"img_size": self.size, "embed_dim": self.width, "depths": self.depths, "num_heads": heads}
-        with warnings.catch_warnings(
-            action="ignore", category=UserWarning
-        ):  # timm's, on fitting smaller windows
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # timm's, on smaller windows
             swin: Any = timm_network(SWIN, pretrained, num_classes=0, drop_path_rate=0.0, **shape)
         head = nn.Linear(swin.num_features, len(task.classes))
         return ResizerSwin(swin, head, self.size, self.resizer, colouriser)
