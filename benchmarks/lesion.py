@@ -1,8 +1,8 @@
 """The lesion test: does an explanation find the one thing that tells two classes apart?
 
-A one-sided lesion is planted in a random half of some real scans in MNI space, and one model learns to tell
-them from the rest. It then explains ten unseen scans with the lesion. A hit is a peak within 15 mm of the
-lesion's centre, on its side. With the model's weights shuffled, the peak should be lost.
+Real scans in MNI space are each copied with a one-sided lesion, and one model learns to tell the copies from
+the originals. It then explains the copies of ten people whom it has not seen. A hit is a peak within 15 mm of
+the lesion's centre, on its side. With the model's weights shuffled, the peak should be lost.
 
     python benchmarks/lesion.py "$ALVEUS_TEST_DATA/cdi-fdg-pet/cohort.tsv" --method linear
 """
@@ -41,16 +41,17 @@ from alveus.workflows.options import TrainOptions
 LESIONS = {"left-central": (-48, -16, 20), "right-frontal": (42, 24, 12)}
 RADIUS_MM, LOSS, JITTER_MM = 14, 0.5, 2  # the jitter is the SD of each person's centre along each axis
 HIT_MM = 15
-UNSEEN = 10  # of each class
+UNSEEN, VALIDATING, PEOPLE = 10, 10, 65
 CLASSES = ("intact", "lesion")
 WEIGHTS = ("trained", "shuffled")
 
 
 def planted(cohort: Path, lesion: str, folder: Path, compute: Compute) -> Scans:
-    """Each person's first scan, in a fixed random order. Every other one has the lesion, at its `centre`."""
+    """A fixed draw of people. Each has a row as scanned, and then a row with the lesion at its `centre`."""
     rows = read_cohort(cohort, ReadOptions()).table.drop_duplicates("subject").sample(frac=1, random_state=0)
+    rows = rows.loc[rows.index[:PEOPLE].repeat(2)].reset_index(drop=True)
     centres = LESIONS[lesion] + np.random.default_rng(0).normal(0, JITTER_MM, (len(rows), 3))
-    rows = rows.assign(label=np.resize(CLASSES, len(rows)), centre=list(centres))
+    rows = rows.assign(label=np.resize(CLASSES, len(rows)), visit=rows.index, centre=list(centres))
     for row in rows[rows["label"] == "lesion"].itertuples():
         rows.loc[row.Index, "file"] = str(file := folder / f"{lesion}-{row.Index}.nii.gz")
         if not file.exists():
@@ -76,7 +77,9 @@ def results(name: str, method: Method, scans: Scans, given: argparse.Namespace) 
     task = Task(CLASSES, scans.rows["modality"].iloc[0])
     check_methods({name: method}, task)
     scans = make_ready(scans, method.views(task))[0]
-    test, validation, train = map(scans.where, np.split(np.arange(len(scans)), [2 * UNSEEN, 4 * UNSEEN]))
+    test, validation, train = map(
+        scans.where, np.split(np.arange(len(scans)), 2 * np.cumsum([UNSEEN, VALIDATING]))
+    )
     (job,) = plan_jobs(name, method, task, [Split(1, train, validation, test)], 0, given.work, keep=True)
     learned = auc(task.labels(test), run_job(job).arrays["probabilities"])
     classifier = Classifier.load(job.weights, method, task)
@@ -105,7 +108,7 @@ def results(name: str, method: Method, scans: Scans, given: argparse.Namespace) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cohort", type=Path, help="60 or more people's PET or gray-matter maps in MNI space")
+    parser.add_argument("cohort", type=Path, help="40 or more people's PET or gray-matter maps in MNI space")
     parser.add_argument("--method", nargs="+", default=["linear"])
     parser.add_argument("--explainer", nargs="+", default=[], choices=EXPLAINERS, help="by default its own")
     parser.add_argument("--lesion", default="right-frontal", choices=LESIONS)

@@ -7,6 +7,7 @@ import pytest
 import alveus
 from alveus.anatomy.synthetic_cohort import write_synthetic_cohort
 from alveus.runtime.compute import Compute
+from tests.cases import LEFT_HIPPOCAMPUS, write_one_sided
 from tests.cohorts import read
 
 HOSTILE = "</script><b id=injected>'\"{{7*7}}"
@@ -97,8 +98,9 @@ def test_a_patients_page_has_both_maps_percentiles_and_rates(tab, pages):
     assert tab.locator(".visits tr", has_text="Hippocampus").first.inner_text().endswith("%")
 
 
-def test_the_viewer_follows_the_mouse_the_sliders_and_the_regions(tab, pages):
-    tab.goto(pages["predict"].as_uri())
+def test_the_viewer_keeps_left_on_the_left_and_follows_its_controls(tab, maps_run, tmp_path):
+    alveus.predict(maps_run.folder, write_one_sided(tmp_path), tmp_path)
+    tab.goto((tmp_path / "left.html").as_uri())
     viewer = tab.locator(".explained").first
     viewer.locator("output", has_text="z =").wait_for()
     axial = viewer.locator(".plane canvas").last
@@ -110,9 +112,14 @@ def test_the_viewer_follows_the_mouse_the_sliders_and_the_regions(tab, pages):
     axial.click(position={"x": box["width"] / 4, "y": box["height"] / 4})
     assert place()[:2] == pytest.approx([-42, 33], abs=1)  # the person's left, and front
 
-    viewer.get_by_role("button", name="Right hippocampus").click()
-    assert place() == pytest.approx([27, -20, -16], abs=8)
-    assert 0.3 < axial.evaluate(CENTRE_OF_RED) < 0.7
+    viewer.get_by_role("button", name="Left hippocampus").click()
+    assert place() == pytest.approx(LEFT_HIPPOCAMPUS, abs=8)
+    assert axial.evaluate(CENTRE_OF_RED) == pytest.approx((84 - 27) / 168, abs=0.05)
+    letters = {
+        each.inner_text(): each.bounding_box()["x"]
+        for each in viewer.locator(".plane").last.locator("b").all()
+    }
+    assert letters["L"] < letters["R"]
     viewer.get_by_label("Show the map").uncheck()
     assert axial.evaluate(CENTRE_OF_RED) == 0
 

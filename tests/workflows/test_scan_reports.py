@@ -10,32 +10,19 @@ import torch
 from PIL import Image
 
 import alveus
-from alveus.anatomy.synthetic import synthetic_gray_matter
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.read import read_inputs
-from alveus.imaging.resample import Grid
-from alveus.imaging.volume import Volume
-from alveus.imaging.write import write_volume
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.workflows.applying import admit
 from alveus.workflows.controls import Controls
 from alveus.workflows.run_folder import open_models
-from tests.cases import ball
-
-LEFT_HIPPOCAMPUS = (-27, -20, -16)
+from tests.cases import LEFT_HIPPOCAMPUS, write_one_sided
 
 
 @pytest.fixture(scope="module")
 def one_sided(tmp_path_factory):
-    """A healthy map without its left hippocampus, stored with its axes swapped and flipped."""
-    scan = synthetic_gray_matter(99, spacing=4)
-
-    data = scan.data * (1 - 0.8 * ball(LEFT_HIPPOCAMPUS, 12, Grid.of(scan)).numpy())
-    image = nibabel.Nifti1Image(data, scan.affine).as_reoriented([[2, -1], [0, 1], [1, -1]])
-    path = tmp_path_factory.mktemp("new") / "left.nii.gz"
-    write_volume(path, Volume(np.asarray(image.dataobj), image.affine))
-    return path
+    return write_one_sided(tmp_path_factory.mktemp("new"))
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ class Explainer:
 
 EXPLAINERS = {
     "pattern": Explainer(
-        "The model's pattern",
+        "Pattern",
         "the model's weight at each place, times how the scan differs there from the average control",
         pattern,
     ),
