@@ -13,7 +13,7 @@ from alveus.anatomy.template import template
 from alveus.imaging.filters import blur
 from alveus.imaging.volume import Volume
 
-FINGERPRINT_VERSION = 2  # raise it whenever the same image would give other values
+FINGERPRINT_VERSION = 3  # raise it whenever the same image would give other values
 VOLUME_MM = 4.0
 PIXELS = 80
 KEPT_FREQUENCIES = 0.75  # of the highest; the rest is mostly noise and compression

@@ -19,7 +19,7 @@ from alveus.runtime.jobs import run_jobs
 from alveus.views.maps import Map
 from alveus.views.scans import VIEW_VERSION, Scan, Scans, View
 
-WARPED = Map(content="warped", spacing=VOLUME_MM)
+ALIGNED = Map(content="head", spacing=VOLUME_MM)  # not warped, which would make strangers alike
 BATCH = 256  # scans in a job
 WORTH_PROCESSES = 2000  # scans, of about 2 ms each
 Fingerprints = dict[str, np.ndarray]  # each (scans, parts, values)
@@ -37,7 +37,7 @@ class Likeness:
 
 def identity_views(modality: str) -> tuple[View, ...]:
     """The views that fingerprints are taken from, to be made in the same pass as the methods' own."""
-    return () if modality == "image" else (WARPED,)
+    return () if modality == "image" else (ALIGNED,)
 
 
 def likeness_of(scans: Scans) -> Likeness:
@@ -76,7 +76,7 @@ def _take(scans: Scans, with_edges: bool) -> Fingerprints:
 
 def _of_batch(scans: Sequence[Scan]) -> Fingerprints:
     found = [
-        picture_fingerprints(scan.picture) if scan.is_picture else volume_fingerprints(scan.view(WARPED))
+        picture_fingerprints(scan.picture) if scan.is_picture else volume_fingerprints(scan.view(ALIGNED))
         for scan in map(replace, scans)  # copies, so that their images are freed
     ]
     return {name: np.stack([one[name] for one in found]) for name in found[0]}
