@@ -71,7 +71,7 @@ def unpack(batch: dict) -> tuple[Tensor, Tensor]:
 def main() -> None:
     parser = arguments(__doc__, scans=0)
     parser.add_argument("method", choices=SCANS)
-    parser.add_argument("--batch", type=int, default=4, help="VECNN's own, 16, needs over 10 GB")
+    parser.add_argument("--batch", type=int, default=4, help="VECNN's own, 16, needs about 11 GB")
     parser.add_argument("--format", choices=[".nii.gz", ".nii"], default=".nii.gz", help="of TorchIO's files")
     given = parser.parse_args()
     count, settings = (

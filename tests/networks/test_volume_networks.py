@@ -39,6 +39,8 @@ def trained(network, x):
     ("name", "classes", "changes", "parameters"),
     [
         ("resnet50", 2, {}, 23_932_354),  # torchvision's 25,557,032, with 137 channels in and 2 classes out
+        ("resnet50-se", 2, {}, 23_932_354 + 3 * (2 * 512 * 32 + 32 + 512)),
+        ("resnet50-cbam", 2, {}, 24_032_290 + 3 * 2 * 7 * 7),
         ("botnet50", 2, {}, 19_234_754),
         ("botnet-s1", 2, {}, 19_242_946),
         ("repbotnet", 2, {}, 19_722_178),

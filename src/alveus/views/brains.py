@@ -60,7 +60,10 @@ class BrainCube(BrainView):
 
     def make(self, scan: Scan) -> Volume:
         volume = super().make(scan)
-        return volume.holding(enhanced(volume.data)) if self.enhance else volume
+        if not self.enhance:
+            return volume
+        inside = scan.prepared.in_mni("mask", self.grid()).data > 0.5
+        return volume.holding(enhanced(volume.data * inside))
 
 
 def enhanced(brain: np.ndarray) -> np.ndarray:
