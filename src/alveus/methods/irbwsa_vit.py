@@ -81,7 +81,7 @@ class IRBwSAViT(Method):
         ]
         seen, unseen = (_examples(trained, sample) for sample in samples)
 
-        random, count = sitting.reseed(), seen.features.shape[1]
+        random, count = sitting.reseed(), int(seen.features.shape[1])
         seed = int(random.integers(2**31))
         blind = np.arange(count) if self.selection == "all" else top_half(random.random(count))
         chosen = blind

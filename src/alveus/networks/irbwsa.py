@@ -58,7 +58,7 @@ class IRBwSA(nn.Module):
                 weight, bias = step.parameters()
                 variance, mean = torch.var_mean(step[0](x), dim=(0, 2, 3))
                 spread = (variance.mean() + 1e-8).sqrt()
-                weight /= spread
+                weight.div_(spread)
                 bias.sub_(mean).div_(spread).add_(1)
             x = step(x)
 
