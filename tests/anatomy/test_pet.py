@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from alveus.anatomy.pet import TURNED
 from alveus.anatomy.pet_alignment import align_with_t1, align_with_template, average_frames
 from alveus.anatomy.prepare import Source, prepare_scan
 from alveus.anatomy.synthetic import phantom, synthetic_pet
@@ -75,7 +74,7 @@ def test_a_head_that_faces_backwards_far_from_the_origin_is_found_and_its_sides_
     backwards = shifted(Volume(pet.data, np.diag([-1, -1, 1, 1]) @ pet.affine), (200, -300, 900))
     found = prepared(tmp_path, backwards, "FDG")
     assert correlation(found.in_mni("map", mni_grid(3)), pet) > 0.98
-    assert found.warnings == (TURNED,)
+    assert "left and right are unverified" in " ".join(found.warnings)
 
 
 def test_the_brain_is_found_above_a_hotter_heart(pet):
