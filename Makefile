@@ -1,6 +1,9 @@
 VENV ?= .venv
 BIN = $(VENV)/bin
 
+# Modules are compiled when first imported, and not all at installation, so that must be allowed.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test
 
 demo: $(VENV)/installed
@@ -11,7 +14,7 @@ test: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
 
 $(VENV)/installed: pyproject.toml
 	python3 -m venv $(VENV)
