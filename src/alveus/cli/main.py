@@ -28,8 +28,8 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return _stop(
-                f"The disk is full{f' at {error.filename}' if error.filename else ''}. Free some space, or move "
-                "the cache with --cache; the same command then resumes."
+                f"The disk is full{f' at {error.filename}' if error.filename else ''}. Free some space, "
+                "or move the cache with --cache; the same command then resumes."
             )
         if error.filename is None:
             raise

@@ -73,7 +73,7 @@ def fitted_logits(method: Method, task: Task, fit: Fit, scans: Scans) -> np.ndar
 
 
 def held_out_logits(method: Method, task: Task, fit: Fit, validation: Scans) -> np.ndarray:
-    """Logits from fits that had not seen the person: of the validation rows, after any of the training rows."""
+    """Logits from fits that had not seen the person: any of the training rows, then the validation rows."""
     return fitted_logits(method, task, fit, validation) if fit.held_out is None else fit.held_out
 
 

@@ -74,7 +74,7 @@ class Method(ABC):
         return network
 
     def check(self, task: Task) -> list[str]:
-        """Before any work: raise an AlveusError if something is missing, and give any notes for the report."""
+        """Before any work: raise an AlveusError if something is missing, and give notes for the report."""
         return []
 
 

@@ -22,7 +22,7 @@ def has_setting(method: Method, key: str) -> bool:
 
 
 def with_settings(method: M, changes: Mapping[str, Any]) -> M:
-    """Apply the changes that this method has a setting for. A short key sets every setting that ends in it."""
+    """Apply the changes that this method has a setting for. A short key sets all that end in it."""
     tree = asdict(method)
     for key, value in changes.items():
         for name, holder, leaf in _leaves(tree):

@@ -39,7 +39,7 @@ def fit_logistic(features: np.ndarray, labels: np.ndarray, rows: pd.DataFrame, s
 
 
 def _row_span(features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """The rows in a basis of their own span, where a ridge solution lies: the same fit, in far fewer columns."""
+    """The rows in a basis of their own span, where a ridge solution lies: the same fit in fewer columns."""
     if features.shape[1] <= len(features):
         return features.astype(float), None
     values, vectors = np.linalg.eigh((features @ features.T).astype(float))

@@ -22,7 +22,7 @@ VIEW_VERSION = 1  # raise it whenever a view with the same settings would give o
 
 @dataclass(frozen=True, kw_only=True)
 class View(ABC):
-    """A fixed way to turn a scan into an array. Its fields are its key in the cache; nothing in it is learned."""
+    """A fixed way to turn a scan into an array. Its fields are its key in the cache; nothing is learned."""
 
     pet: bool = False  # look at the row's paired PET, not at the scan in its path column
 
