@@ -93,8 +93,8 @@ def _method(name: str, folder: str, settings: dict[str, Any] | None = None) -> M
             "number of classes, so that each fold gets a new one."
         )
     base = found if isinstance(found, Method) else OwnNetwork()
-    members = {"__reduce__": lambda self: (_method, (name, folder, _values(self)))}  # for worker processes
-    members |= {} if base is found else {"make": staticmethod(found)}
+    members: dict[str, Any] = {} if isinstance(found, Method) else {"make": staticmethod(found)}
+    members["__reduce__"] = lambda self: (_method, (name, folder, _values(self)))  # for worker processes
     edition = ("source", str, field(default=source))  # so that edited code is not taken for a finished run
     kind = make_dataclass(name, [edition], bases=(type(base),), namespace=members, frozen=True, kw_only=True)
     return kind(**(settings or _values(base)))

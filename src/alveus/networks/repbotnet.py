@@ -107,7 +107,7 @@ class SelfAttention(nn.Module):
         """Rc is the same at every place, so it folds into Rh."""
         plain = deepcopy(self)
         if self.channels is not None:
-            plain.rows += self.channels
+            plain.rows.add_(self.channels)
             plain.channels = None
         return plain
 

@@ -11,7 +11,7 @@ from alveus.networks.convolution import Conv2d, Conv3d
 
 EXPANSION = 4
 MOMENTUM = 0.1
-CONVOLUTION = {2: Conv2d, 3: Conv3d}
+CONVOLUTION: dict[int, type[Conv2d | Conv3d]] = {2: Conv2d, 3: Conv3d}
 MAX_POOL = {2: nn.MaxPool2d, 3: nn.MaxPool3d}
 
 
