@@ -48,7 +48,9 @@ def write_prepare_page(
     urgency = np.select(
         [table["status"] == "failed", table["outlier"] != "", table["status"] == "warning"], [0, 1, 2], 3
     )
-    order = np.lexsort([table["quality"].to_numpy(float), urgency])
+    # Scans of one protocol often tie on quality, since their resolution decides it.
+    shortfalls = [sum(grade - 100 for each in row for grade in each.grades.values()) for row in figures]
+    order = np.lexsort([shortfalls, table["quality"].to_numpy(float), urgency])
     rows = table.to_dict("records")
     scans = [
         rows[index]
