@@ -37,7 +37,7 @@ class Bias:
 
 
 def fit_bias(values: Tensor, points: Tensor, priors: Tensor, from_mni: np.ndarray) -> Bias:
-    """From intensities (N,), their places (3, N) and their odds (3, N) of being CSF, gray and white matter."""
+    """From intensities (N,), their places (3, N) and their odds (3, N) of CSF, gray and white matter."""
     terms = _terms(points)
     weights = torch.zeros(len(terms))
     weights[0] = values[priors[2] > 0.7].median().log()

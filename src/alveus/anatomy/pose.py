@@ -35,6 +35,8 @@ def find_brain(head: Volume, compute: Compute) -> Brain:
         if best.fit >= SURE_FIT:
             break
         other = _settle(head, _glimpse(head, upright, compute), _quarter_turns(), compute)
+        if other.fit > 0 and np.allclose(other.from_mni[:3, :3], best.from_mni[:3, :3], atol=0.05):
+            break  # of all poses, the same one won again
         best = max(best, other, key=lambda brain: brain.fit)
     return best
 

@@ -23,7 +23,7 @@ from alveus.runtime.compute import Compute
 
 FINEST_MM = 1.0  # finer scans are averaged down to this, which bounds time and memory
 FIELD_OF_VIEW_MM = (50, 1000)  # along any axis, of a scan that could hold most of a brain
-LEAST_FIT = 0.3
+LEAST_FIT = 0.15  # low, as huge ventricles spoil an affine fit; the rating judges the fit after the warp
 NO_T1 = (
     "it shows no whole brain with the contrast of a T1-weighted MRI. It may be a T2, a PET (for which give "
     "--modality FDG), a part of a head or no head at all"

@@ -1,7 +1,11 @@
 """A raw T1 head, step by step: its match with the template, its tissue, its regions and its rating."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from alveus.anatomy.align import pose_warnings
 from alveus.anatomy.atlas import default_atlas, gray_odds
@@ -26,6 +30,22 @@ HEAD_MARGIN_MM = 12  # kept around the template's box
 STRIPPED = "Its skull has been removed, so icv_ml and csf_ml hold only what the stripping left."
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The work is thousands of small steps, in NumPy and torch by turns, whose idle threads spin.
+
+    On a busy machine that costs many times the work itself. One thread also makes `--jobs` change no digit.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def prepare_t1(source: Source, compute: Compute) -> Entry:
     name, scan = source.file.name, read_volume(source.file, "T1")
     native_grid, warnings = Grid.of(scan), scan.warnings

@@ -111,7 +111,7 @@ def _refine(field: Tensor, moving: Tensor, to_index: np.ndarray, stage: Stage) -
 
 @cache
 def _target(stage: Stage, device: torch.device) -> tuple[Tensor, ...]:
-    """The template, its local mean and precision, and the flat and (3, N) indices of voxels near the brain."""
+    """The template, its local mean and precision, and flat and (3, N) indices of voxels near the brain."""
     standard = template(stage.spacing_mm)
     fixed = torch.tensor(standard.t1.data[stage.box], device=device).clamp_(min=DARKEST)
     mean = smooth(fixed, stage.window)
@@ -123,8 +123,10 @@ def _target(stage: Stage, device: torch.device) -> tuple[Tensor, ...]:
 
 def _unfolded(field: Tensor, spacing_mm: float) -> Tensor:
     """The field, smoothed wherever it squeezes a voxel to almost nothing."""
+    rounds = 0
     while len(squeezed := (jacobian(field, spacing_mm) < LEAST_JACOBIAN).nonzero()):
-        field = _relax(field, squeezed)
+        rounds += 1
+        field = _relax(field, squeezed) if rounds < 30 else smooth(field, 1)  # which is sure to end
     return field
 
 

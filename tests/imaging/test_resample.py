@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from alveus.imaging.fields import gradient, lattice, regrid, sample
+from alveus.imaging.filters import blur
+from alveus.imaging.resample import Grid, coarsen, crop, resample
+from alveus.imaging.volume import Volume
+
+
+def noise(seed=0, shape=(14, 11, 9), spacing=(1.0, 1.5, 2.0)):
+    return Volume(np.random.default_rng(seed).random(shape, np.float32), np.diag([*spacing, 1]))
+
+
+def test_blur_matches_scipy_away_from_the_edges():
+    volume = noise(shape=(30, 24, 20))
+    expected = ndimage.gaussian_filter(volume.data, 2 / volume.spacing)
+    middle = (slice(8, -8),) * 3
+    np.testing.assert_allclose(blur(volume, 2).data[middle], expected[middle], atol=1e-3)
+
+
+@pytest.mark.parametrize("degrees", [(0, 0, 0), (0, 0, 90), (10, -20, 5)])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("nearest", [False, True])
+def test_resampling_matches_scipy(degrees, order, nearest):
+    volume = noise()
+    volume = volume.holding(np.asarray(volume.data, order=order))
+    affine = np.eye(4)
+    affine[:3] = np.c_[
+        0.7 * Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), [6.13, 4.21, 5.37]
+    ]
+    found = resample(volume, Grid((5, 6, 7), affine), nearest=nearest).data
+    to_index = np.linalg.inv(volume.affine) @ affine
+    expected = ndimage.affine_transform(volume.data, to_index, output_shape=(5, 6, 7), order=1 - nearest)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_crop_goes_back_in_its_place_with_zeros_around_it():
+    volume, box = noise(), np.s_[2:9, 1:5, 3:8]
+    expected = np.zeros_like(volume.data)
+    expected[box] = volume.data[box]
+    np.testing.assert_array_equal(resample(crop(volume, box), Grid.of(volume)).data, expected)
+
+
+def test_coarsening_keeps_the_amount_and_does_not_alias():
+    stripes = Volume(np.indices((60, 12, 12))[0].astype(np.float32) % 2, np.eye(4))
+    coarse = coarsen(stripes, 3)
+    assert coarse.data.sum() * coarse.voxel_ml == pytest.approx(
+        stripes.data.sum() * stripes.voxel_ml, rel=0.01
+    )
+    assert np.ptp(coarse.data[2:-2]) < 0.02
+
+
+def test_sampling_does_not_depend_on_the_number_of_threads():
+    image, points = torch.from_numpy(noise().data), 8 * torch.rand(3, 30_001)
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    found = sample(torch.stack([image, -image]), points)
+    torch.set_num_threads(before)
+    expected = ndimage.map_coordinates(image.numpy(), points.numpy(), order=1)
+    np.testing.assert_allclose(found, [expected, -expected], atol=1e-5)
+
+
+def test_a_linear_field_is_exact_between_its_nodes_and_has_its_slope():
+    grid = Grid.of(noise())
+    nodes = grid.spanned(5)
+    places = regrid(lattice(nodes.affine, nodes.shape), nodes.affine, grid)
+    torch.testing.assert_close(places, lattice(grid.affine, grid.shape), atol=1e-4, rtol=0)
+    np.testing.assert_allclose(gradient(places)[..., 5, 5, 5], grid.affine[:3, :3], atol=1e-4)
