@@ -16,7 +16,7 @@ from paired_cohort import write_paired_cohort
 
 import alveus
 from alveus.evaluation.comparison import compare
-from alveus.evaluation.metrics import auc
+from alveus.evaluation.metrics import score
 from alveus.methods.dual_3dm3 import DEFAULT, PUBLISHED
 from alveus.methods.method import Task
 from alveus.networks.dual_3dm3 import TISSUES
@@ -25,26 +25,34 @@ from alveus.runtime.compute import Compute
 from alveus.training.loop import Sitting
 from alveus.views.scans import Scans
 
-ARMS = ("dual-3dm3", "dual-3dm3-mri", "dual-3dm3-pet")
+ARMS = ("fused", "mri", "pet")
 COMPARATORS = ("svm", "random-forest", "naive-bayes")
 T1 = Task(("CN", "AD"), "T1")
 
 
 def pet(data: Path, out: Path, heads: Scans) -> None:
-    cross_validate(data / "cdi-fdg-pet/cohort.tsv", out / "pet", (ARMS[0], *COMPARATORS), ("non-AD", "AD"))
+    methods = ("dual-3dm3", *COMPARATORS, "linear")
+    run = alveus.train(data / "cdi-fdg-pet/cohort.tsv", out / "pet", method=methods[:-1], jobs=1)
+    print_scores({name: run.predictions(name) for name in methods}, ("non-AD", "AD"))
 
 
 def pairs(data: Path, out: Path, heads: Scans) -> None:
-    cohort = out / "simulated-pairs/cohort.tsv"
+    cohort, folder = out / "simulated-pairs/cohort.tsv", out / "pairs"
     if not cohort.exists():
         write_paired_cohort(data / "ixi-t1/cohort.tsv", cohort.parent, heads.compute, len(heads))
-    predictions = cross_validate(cohort, out / "pairs", ARMS, T1.classes)
+    alveus.reproduce(
+        "dual-3dm3", cohort, folder, rows="cn-ad", recipe="default", split="person", folds=3, jobs=1
+    )
+    tables = {
+        name: pd.read_csv(folder / f"cn-ad-{name}/by-person/predictions.tsv", sep="\t")
+        for name in (*ARMS, *COMPARATORS)
+    }
+    print_scores(tables, T1.classes)
     shows_in = pd.read_csv(cohort, sep="\t", index_col="subject")["shows_in"]
-    for name, table in predictions.items():
-        for scan in ("T1", "PET"):
-            part = table[table["subject"].map(shows_in).isin(["neither", scan])]
-            found = auc((part["label"] == "AD").to_numpy(int), part[["p_CN", "p_AD"]].to_numpy())
-            print(f"{name}, patients who show it in {scan}: AUC {found:.3f}")
+    for scan in ("T1", "PET"):
+        print(f"Controls against the patients who show it in {scan}:")
+        kept = shows_in.index[shows_in.isin(["neither", scan])]
+        print_scores({name: table[table["subject"].isin(kept)] for name, table in tables.items()}, T1.classes)
 
 
 def segmenter(data: Path, out: Path, heads: Scans) -> None:
@@ -61,39 +69,30 @@ def segmenter(data: Path, out: Path, heads: Scans) -> None:
         expected = torch.cat([1 - sum(tissues), *tissues], dim=1).argmax(dim=1)
         found = masking.segmenter(picture).argmax(dim=1)
         scores.append([dice(found == label, expected == label) for label in range(1, len(TISSUES))])
-    print("Segmenter's Dice", pd.DataFrame(scores, columns=TISSUES[1:]).describe().round(3), sep="\n")
+    print(pd.DataFrame(scores, columns=TISSUES[1:]).describe().round(3))
 
 
 def stripper(data: Path, out: Path, heads: Scans) -> None:
-    """On the paper recipe's pixels and the default's slices, against the brain mask."""
+    """Every fifth head against its brain mask, on the paper recipe's pixels and the default's slices."""
     view = replace(DEFAULT, size=PUBLISHED.size, denoise=True, strip="morphology").views(T1)[0]
     scores = []
-    for scan in heads:
+    for scan in heads.where(np.arange(len(heads)) % 5 == 0):
         head, brain = (scan.prepared.in_mni(content, view.grid()).data for content in ("head", "brain"))
         found, expected = view.make(scan).data > 0, brain > head / 2
         both = (found & expected).sum()
         scores.append([dice(found, expected), both / expected.sum(), both / found.sum()])
-    print(
-        "Stripper",
-        pd.DataFrame(scores, columns=["dice", "recall", "precision"]).describe().round(3),
-        sep="\n",
-    )
+    print(pd.DataFrame(scores, columns=["dice", "recall", "precision"]).describe().round(3))
 
 
-def cross_validate(
-    cohort: Path, run: Path, methods: Sequence[str], classes: Sequence[str]
-) -> dict[str, pd.DataFrame]:
-    """Print the scores, and by how much the first method beats each of the others."""
-    scored = alveus.train(cohort, run, method=methods, jobs=1)
-    print(scored.scores.round(3).to_string())
-    predictions = {}
-    for name in (*methods, "linear"):
-        table = scored.predictions(name)
-        predictions[name] = table.assign(visit=pd.factorize(table["subject"], sort=True)[0])
-        if name != methods[0]:
-            gain = compare(predictions[methods[0]], predictions[name], classes)["auc"]
-            print(f"{methods[0]} less {name}:", "AUC {value:+.3f} ({low:+.3f} to {high:+.3f})".format(**gain))
-    return predictions
+def print_scores(tables: dict[str, pd.DataFrame], classes: Sequence[str]) -> None:
+    """Each AUC, and by how much the first method beats it. Everyone here has one visit."""
+    visits = [table.assign(visit=pd.factorize(table["subject"], sort=True)[0]) for table in tables.values()]
+    for name, table in zip(tables, visits, strict=True):
+        own, gain = score(table, classes)["auc"], compare(visits[0], table, classes)["auc"]
+        print(
+            f"  {name:14}",
+            *("{value:6.3f} ({low:6.3f} to {high:6.3f})".format(**each) for each in (own, gain)),
+        )
 
 
 def dice(one: np.ndarray | torch.Tensor, other: np.ndarray | torch.Tensor) -> float:
