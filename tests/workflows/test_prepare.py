@@ -68,7 +68,10 @@ def test_native_maps_lie_on_the_files_own_grid_and_match_the_true_tissue(pair, h
 def test_the_maps_hold_the_volumes_that_the_table_gives(pair):
     row = pair.volumes.iloc[0]
     assert upright(pair, "label-GM_probseg").sum() * 0.027 == pytest.approx(row.gm_ml, rel=0.01)
-    assert upright(pair, "desc-brain_mask").sum() * 0.027 == pytest.approx(row.icv_ml, rel=0.02)
+    mask, csf = (upright(pair, ending).sum() * 0.027 for ending in ("desc-brain_mask", "label-CSF_probseg"))
+    assert mask == pytest.approx(row.gm_ml + row.wm_ml + csf, rel=0.02)
+    assert row.icv_ml == pytest.approx(row.gm_ml + row.wm_ml + row.csf_ml)
+    assert row.csf_ml >= csf  # the table also counts the CSF between the mask and the skull
     modulated = load(pair, "space-MNI_label-GM_desc-modulated_probseg")
     assert modulated.shape == (113, 137, 113)
     assert modulated.get_fdata().sum() * 1.5**3 / 1000 == pytest.approx(row.gm_ml, rel=0.03)

@@ -74,7 +74,7 @@ def ghosting(head: Volume, from_mni: np.ndarray) -> float:
         around_crown(blur(coarsen(head.holding(head.data > 0), 4), 2)) > 0.95
     )  # not padded or masked with zeros
     floor = np.percentile(values[noisy], 10) if noisy.sum() > LEAST_AIR else 0
-    return float(max(np.percentile(values, 95) - floor, 0) / white)
+    return float(max(np.percentile(values, 95) - floor, 0) / max(white, 1e-6))
 
 
 def doubling(head: Volume) -> float:
