@@ -46,7 +46,7 @@ def against_reference(heads: list[str]) -> None:
         pd.DataFrame({"correlation": found.corrwith(wanted), "ratio": found.mean() / wanted.mean()}).round(3)
     )
     print(
-        f"Gray matter on the ventricles' border with white matter: {np.mean(borders):.3f}, at most {max(borders):.3f}"
+        f"Gray matter between ventricles and white matter: {np.mean(borders):.3f}, at most {max(borders):.3f}"
     )
 
 
