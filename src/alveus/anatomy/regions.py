@@ -12,7 +12,7 @@ from alveus.imaging.volume import Volume
 
 def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas) -> dict[str, float]:
     """`<region>_ml`, from modulated maps in MNI space of any of "gm", "wm" and "csf"."""
-    totals = sum(_sums(atlas.territories[tissue], amounts, atlas) for tissue, amounts in modulated.items())
+    totals = np.sum([_sums(atlas.territories[name], each, atlas) for name, each in modulated.items()], 0)
     volumes = dict(zip(atlas.names.values(), totals * atlas.labels.voxel_ml, strict=True))
     measures = {f"{name}_ml": float(volume) for name, volume in volumes.items()}
     for side in ("left", "right"):  # the hippocampus's share of its bed, which falls as the horn widens

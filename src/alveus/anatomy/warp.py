@@ -136,6 +136,7 @@ def _relax(field: Tensor, voxels: Tensor) -> Tensor:
     last = voxels.new_tensor(field.shape[1:]) - 1
     around = (voxels[:, None] + steps).flatten(0, 1).clamp(min=0).minimum(last)
     neighbours = (around[:, None] + steps).clamp(min=0).minimum(last)
+    x, y, z = around.T
     for _ in range(2):
-        field[:, *around.T] = field[:, *neighbours.unbind(-1)].mean(-1)
+        field[:, x, y, z] = field[:, *neighbours.unbind(-1)].mean(-1)
     return field

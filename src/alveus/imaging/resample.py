@@ -31,8 +31,8 @@ class Grid:
 
     def coarsened(self, spacing_mm: float) -> "Grid":
         """The same field of view, with voxels of about this size along each axis that had smaller ones."""
-        shape = np.clip(np.round(self.shape * self.spacing / spacing_mm), 2, self.shape).astype(int)
-        stride = self.shape / shape
+        shape = np.clip(np.round(self.spacing * self.shape / spacing_mm), 2, self.shape).astype(int)
+        stride = np.array(self.shape) / shape
         scaling = np.diag([*stride, 1.0])
         scaling[:3, 3] = (stride - 1) / 2
         return Grid(tuple(shape.tolist()), self.affine @ scaling)
