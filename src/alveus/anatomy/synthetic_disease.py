@@ -66,7 +66,8 @@ def displacement(log_change: Volume) -> np.ndarray:
     potential = -fft.fftn(divergence) / np.maximum(sum(wave**2 for wave in waves), 1e-12)
     field = np.stack([fft.ifftn(1j * wave * potential).real for wave in waves]).astype(np.float32)
     # A periodic field cannot hold the mean divergence, so that is added as a uniform scaling.
-    for part, index, step in zip(field, np.indices(shape, sparse=True), log_change.spacing, strict=True):
+    indices: Sequence[np.ndarray] = np.indices(shape, sparse=True)
+    for part, index, step in zip(field, indices, log_change.spacing, strict=True):
         part += divergence.mean() / 3 * step * (index - index.mean())
     return field
 

@@ -50,7 +50,7 @@ def write_prepare_page(
     )
     # Scans of one protocol often tie on quality, since their resolution decides it.
     shortfalls = [sum(grade - 100 for each in row for grade in each.grades.values()) for row in figures]
-    order = np.lexsort([shortfalls, table["quality"].to_numpy(float), urgency])
+    order = np.lexsort([np.array(shortfalls), table["quality"].to_numpy(float), urgency])
     rows = table.to_dict("records")
     scans = [
         rows[index]
