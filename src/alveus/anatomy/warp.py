@@ -138,5 +138,5 @@ def _relax(field: Tensor, voxels: Tensor) -> Tensor:
     neighbours = (around[:, None] + steps).clamp(min=0).minimum(last)
     x, y, z = around.T
     for _ in range(2):
-        field[:, x, y, z] = field[:, *neighbours.unbind(-1)].mean(-1)
+        field[:, x, y, z] = field[:, neighbours[..., 0], neighbours[..., 1], neighbours[..., 2]].mean(-1)
     return field
