@@ -8,10 +8,10 @@ The weights are untrained, which does not change the time. An untimed pass comes
 """
 
 import argparse
+import time
 
 import numpy as np
 import torch
-from epoch import now
 from lime.lime_image import LimeImageExplainer
 from plain_irbwsa import with_separate_paths
 
@@ -30,6 +30,8 @@ def compare(recipe: str, folds: int, samples: int) -> None:
     torch.manual_seed(0)
     method, task = find_method("irbwsa-vit", recipe), Task(("CN", "AD"), "image")
     (view,), networks = method.views(task), [method.build(task).eval() for _ in range(folds)]
+    for network in networks:  # features from both networks, as a search keeps
+        network.get_buffer("network.classifier.chosen").mul_(2)
     image = torch.tensor(resample(template().t1, view.grid()).data[..., :1]).clamp(0, 1)
     fast = [Classifier(network).for_prediction(method) for network in networks]
     plain = [with_separate_paths(network) for network in networks]
@@ -63,9 +65,9 @@ def compare(recipe: str, folds: int, samples: int) -> None:
     effects, seconds = [], []
     for explain in (by_package, by_us):
         explain(16)
-        start = now()
+        start = np.array([time.perf_counter(), time.process_time()])
         effects.append(explain(samples))
-        seconds.append(now() - start)
+        seconds.append([time.perf_counter(), time.process_time()] - start)
     print(f"{recipe} recipe, {folds} fold model(s), {samples} samples, {torch.get_num_threads()} threads")
     for clock, theirs, ours in zip(("wall", "CPU"), *seconds, strict=True):
         print(f"  {clock:4}  lime {theirs:7.2f} s   ours {ours:7.2f} s   {theirs / ours:.2f}x")

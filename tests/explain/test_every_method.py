@@ -32,7 +32,9 @@ def scans(tmp_path_factory):
     return identify(table, "pons", Compute(1))[0]
 
 
-@pytest.mark.parametrize("name", ["repbotnet-cesa", "vecnn", "resizer-swin", "irbwsa-vit", "dual-3dm3"])
+@pytest.mark.parametrize(
+    "name", ["repbotnet-cesa", "vecnn", "resizer-swin", "irbwsa-vit-concatenated", "dual-3dm3"]
+)
 def test_gradients_account_for_a_networks_score_and_grad_cam_finds_its_layers(name, scans):
     torch.manual_seed(0)
     method = with_settings(find_method(name), tiny_settings(find_method(name)))

@@ -146,7 +146,8 @@ def predict(
     """
     from alveus.workflows.predict import predict
 
-    options = _options(reading, speed) | {"explainer": explainer, "age": age, "sex": sex, "pet": pet}
+    options = _options(reading, speed)
+    options |= {"explainer": explainer, "age": age, "sex": sex, "pet": pet}
     return words.predicted(predict(run, inputs, out, method=method, report=report, **options), out)
 
 

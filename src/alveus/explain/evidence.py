@@ -43,13 +43,12 @@ class Evidence:
 
     @property
     def in_mni(self) -> Volume:
-        first, *others = self.layers.values()
-        return first.holding(sum((layer.data for layer in others), first.data))
+        return _added(list(self.layers.values()))
 
     def on_scan(self, prepared: Prepared, grid: Grid) -> Volume:
         """On the person's own anatomy. The grid lies in the scan's millimetres."""
         carried = [prepared.to_native(layer, name == "warped", grid) for name, layer in self.layers.items()]
-        return Volume(np.sum([layer.data for layer in carried], axis=0, dtype=np.float32), grid.affine)
+        return _added(carried)
 
     def on_picture(self, shape: Sequence[int]) -> np.ndarray:
         """(rows, columns), on a 2D image of this size."""
@@ -81,3 +80,7 @@ def peak(evidence: Volume) -> np.ndarray:
     """Where the evidence against the control class is strongest, in millimetres."""
     index = np.unravel_index(evidence.data.argmax(), evidence.data.shape)
     return np.asarray(evidence.affine @ [*index, 1])[:3]
+
+
+def _added(layers: Sequence[Volume]) -> Volume:
+    return layers[0].holding(sum((layer.data for layer in layers[1:]), layers[0].data))

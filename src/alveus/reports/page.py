@@ -6,6 +6,7 @@ import base64
 import io
 import math
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from alveus.runtime.files import write_text
 
 if TYPE_CHECKING:
     import numpy as np
+    from jinja2 import Environment
     from matplotlib.figure import Figure
 
 INK, MUTED, RULE = "#1d2733", "#5b6775", "#dde2e8"
@@ -50,18 +52,25 @@ CHART_STYLE: dict[Any, Any] = {
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Fill in a template that extends base.html. Every value is escaped."""
+    write_text(path, _environment().get_template(template).render(values))
+
+
+@cache
+def _environment() -> Environment:
+    """One for all pages, as compiling the templates takes longer than filling them in."""
     import jinja2
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("alveus.reports"),
         autoescape=True,
+        optimized=False,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["number"] = number
     environment.globals.update(version=version("alveus"), colour=colour, synthetic=False)
-    write_text(path, environment.get_template(template).render(values))
+    return environment
 
 
 def chart(draw: Callable[[Figure], None], width: float, height: float, kind: str = "svg") -> str:

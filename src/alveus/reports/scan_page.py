@@ -11,7 +11,7 @@ import pandas as pd
 from alveus.evaluation.norms import FEWEST_CONTROLS, Norms
 from alveus.imaging.volume import Volume
 from alveus.reports.evidence_pictures import FAINTEST, OPACITY, region_title, tinted
-from alveus.reports.overlays import BLUE, RED
+from alveus.reports.overlays import BLUE, HIPPOCAMPUS_MM, RED
 from alveus.reports.page import picture, write_page
 from alveus.reports.scan_measures import Visit, describe_groups
 
@@ -60,7 +60,9 @@ class ScanPage:
 def write_scan_page(path: Path, page: ScanPage) -> None:
     this = next(visit for visit in page.visits if visit.is_this)
     groups = list(describe_groups(page.norms, page.visits, page.row["sex"]))
-    views = [_describe_map(scan, found) for scan in page.scans for found in scan.maps or [None]]
+    views = []
+    for scan in page.scans:
+        views += [_describe_map(scan, found) for found in scan.maps] or [_describe_map(scan, None)]
     write_page(
         path,
         "scan.html",
@@ -81,7 +83,12 @@ def write_scan_page(path: Path, page: ScanPage) -> None:
 
 
 def _describe_map(scan: Shown, found: Explained | None) -> dict[str, Any]:
-    described = {"modality": MODALITIES[scan.modality], "map": found, "viewer": None, "regions": []}
+    described: dict[str, Any] = {
+        "modality": MODALITIES[scan.modality],
+        "map": found,
+        "viewer": None,
+        "regions": [],
+    }
     if not isinstance(scan.anatomy, Volume):
         pixels = [tinted(scan.anatomy, np.zeros(scan.anatomy.shape), 1)]
         pixels += [tinted(scan.anatomy, found.evidence, found.scale)] if found else []
@@ -93,19 +100,17 @@ def _describe_map(scan: Shown, found: Explained | None) -> dict[str, Any]:
     viewer = {
         "box": corners.T.tolist(),
         "anatomy": _mosaic(data * (255 / white), "jpeg"),
-        "start": [-27, -19, -16],
+        "start": HIPPOCAMPUS_MM,
     }
     if found is None or found.regions is None:
         return described | {"viewer": viewer}
-    strongest = np.unravel_index(np.abs(found.evidence).argmax(), found.evidence.shape)
-    start = corners[0] + np.ptp(corners, axis=0) * strongest / (np.array(found.evidence.shape) - 1)
     evidence = _mosaic(128.5 + 127 * (found.evidence / found.scale).clip(-1, 1), "png")
     heaviest = found.regions.sort_values("per_ml", key=abs, ascending=False).head(REGIONS)
     regions = heaviest.assign(
         title=heaviest.index.map(region_title),
         size=heaviest["per_ml"].abs() / (heaviest["per_ml"].abs().max() or 1),
     )
-    viewer |= {"evidence": evidence, "start": start.tolist()}
+    viewer |= {"evidence": evidence, "start": heaviest[["x", "y", "z"]].iloc[0].tolist()}
     return described | {"viewer": viewer, "regions": regions.to_dict("records")}
 
 
