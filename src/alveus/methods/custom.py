@@ -36,7 +36,7 @@ class OwnNetwork(VolumeMethod):
     start_shallow: bool = False
     recipe: Recipe = field(default_factory=lambda: Recipe(epochs=20, learning_rate=1e-3))
 
-    def view(self) -> BrainCube:
+    def plain_view(self) -> BrainCube:
         return BrainCube(content=self.content, size=self.size)
 
     def network(self, classes: int) -> nn.Module:

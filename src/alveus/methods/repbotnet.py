@@ -24,7 +24,7 @@ class RepBoTNetMethod(VolumeMethod):
     last_stride: Annotated[int, Field(ge=1, le=2)] = 1
     width: PositiveInt = 64  # of the stem and the first stage
 
-    def view(self) -> PaddedMap:
+    def plain_view(self) -> PaddedMap:
         return PaddedMap(spacing=self.spacing)
 
     def network(self, classes: int) -> RepBoTNet:
@@ -38,6 +38,7 @@ class RepBoTNetMethod(VolumeMethod):
 PUBLISHED = RepBoTNetMethod(
     minimum_quality=70,
     standardise=False,
+    smoothing=0,
     start_shallow=False,
     weights="scans",
     augment=("none",),

@@ -41,7 +41,7 @@ class VECNNMethod(VolumeMethod):
     activation: Activation = "gelu"
     width: Annotated[int, Field(ge=2)] = 64
 
-    def view(self) -> BrainCube:
+    def plain_view(self) -> BrainCube:
         return BrainCube(content=self.content, size=self.size, enhance=self.enhance)
 
     def network(self, classes: int) -> VECNN:
@@ -50,6 +50,7 @@ class VECNNMethod(VolumeMethod):
 
 PUBLISHED = VECNNMethod(
     standardise=False,
+    smoothing=0,
     start_shallow=False,
     weights="classes",
     augment=SPATIAL + INTENSITY,

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat
 from torch import nn
 
 from alveus.methods.method import Fit, Task
@@ -24,23 +25,30 @@ class VolumeMethod(NetworkMethod):
     coronal: ClassVar[bool] = False  # the network is 2D, with the coronal slices as its channels
 
     standardise: bool = True  # it sees how a scan departs from the training scans' mean
+    smoothing: NonNegativeFloat = 12.0  # of gray-matter maps: full width at half maximum, mm
     start_shallow: bool = True  # each residual branch starts silent
     weights: Literal["people", "classes", "scans"] = "people"  # what counts equally; people within classes
     augment: tuple[Kind, ...] = ("flip",)
     augment_independently: bool = False
 
     @abstractmethod
-    def view(self) -> BrainView: ...
+    def plain_view(self) -> BrainView:
+        """Its grid and content."""
 
     @abstractmethod
     def network(self, classes: int) -> nn.Module: ...
+
+    def view(self) -> BrainView:
+        return replace(self.plain_view(), smoothing=self.smoothing, same_head=self.standardise)
 
     def views(self, task: Task) -> tuple[View, ...]:
         return (self.view(),)
 
     def build(self, task: Task) -> nn.Module:
         shape = self.view().grid().shape
-        return OnVolumes(self.network(len(task.classes)), shape, self.standardise, self.coronal)
+        in_units = (task.modality, self.view().content) == ("T1", "map")  # so that overall atrophy shows
+        scaling = Standardise(shape, relative=not in_units) if self.standardise else nn.Identity()
+        return OnVolumes(self.network(len(task.classes)), scaling, shape[0], self.coronal)
 
     def start(self, task: Task) -> nn.Module:
         built = self.build(task)

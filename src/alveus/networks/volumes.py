@@ -13,10 +13,9 @@ SMALLEST_CAM = 6  # cells across a map that can still show where something is
 class OnVolumes(nn.Module):
     """A 3D network gets each volume as one channel. A 2D network gets its coronal slices as channels."""
 
-    def __init__(self, network: nn.Module, shape: Sequence[int], standardise: bool, coronal: bool) -> None:
+    def __init__(self, network: nn.Module, scaling: nn.Module, size: int, coronal: bool) -> None:
         super().__init__()
-        self.scaling = Standardise(shape) if standardise else nn.Identity()
-        self.network, self.size, self.coronal = network, shape[0], coronal
+        self.scaling, self.network, self.size, self.coronal = scaling, network, size, coronal
 
     def forward(self, volumes: Tensor) -> Tensor:
         volumes = self.scaling(volumes)
@@ -45,34 +44,36 @@ class OnPictures(nn.Module):
 
 
 class Standardise(nn.Module):
-    """How each scan, scaled by its own mean, departs from the mean of the training scans."""
+    """How a scan departs from the training scans' mean. With `relative`, each is first divided by its own."""
 
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, shape: Sequence[int]) -> None:
+    def __init__(self, shape: Sequence[int], relative: bool = True) -> None:
         super().__init__()
+        self.relative = relative
         self.register_buffer("mean", torch.zeros(*shape))
         self.register_buffer("spread", torch.ones(()))
 
     def forward(self, volumes: Tensor) -> Tensor:
-        return (_relative(volumes.to(self.mean.dtype)) - self.mean) / self.spread
+        return (self._scaled(volumes.to(self.mean.dtype)) - self.mean) / self.spread
 
     def fit(self, volumes: Iterable[Tensor], mirrored: bool) -> None:
         """With `mirrored`, each volume counts along with its mirror image."""
         total, squares, count = torch.zeros_like(self.mean, dtype=torch.float64), 0.0, 0
         for volume in volumes:
-            relative = _relative(volume.double())
+            relative = self._scaled(volume.double())
             total, squares, count = total + relative, squares + float(relative.square().sum()), count + 1
         mean = (total + total.flip(0) if mirrored else 2 * total) / (2 * count)
         variance = (squares / count - mean.square().sum()) / mean.count_nonzero().clamp(min=1)
         self.mean.copy_(mean)
         self.spread.copy_(variance.clamp(min=1e-12).sqrt())
 
+    def _scaled(self, volumes: Tensor) -> Tensor:
+        return (
+            volumes / volumes.mean((-3, -2, -1), keepdim=True).clamp(min=1e-6) if self.relative else volumes
+        )
+
 
 def _last(network: nn.Module, kind: type, axes: str) -> list[tuple[nn.Module, int, str]]:
     return [(module, 0, axes) for module in network.modules() if isinstance(module, kind)][-1:]
-
-
-def _relative(volumes: Tensor) -> Tensor:
-    return volumes / volumes.mean((-3, -2, -1), keepdim=True).clamp(min=1e-6)

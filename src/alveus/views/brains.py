@@ -10,6 +10,7 @@ from alveus.anatomy.template import mni_grid, template
 from alveus.imaging.filters import blur
 from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
+from alveus.views.maps import FWHM_PER_SIGMA, Map
 from alveus.views.scans import Scan, View
 
 BRAIN_BOX_MM = np.array([[-78, -112, -76], [78, 80, 88]])  # the template's brain, with a few mm to spare
@@ -20,6 +21,8 @@ CLIP_PERCENTILES = (0.5, 99.5)
 @dataclass(frozen=True, kw_only=True)
 class BrainView(View):
     content: str = "map"  # as in Prepared.in_mni
+    smoothing: float = 0.0  # of gray matter alone, as PET is smooth already: full width at half maximum, mm
+    same_head: bool = False  # scale a T1's gray matter to a head of the usual size
 
     def grid(self) -> Grid:
         raise NotImplementedError
@@ -28,6 +31,10 @@ class BrainView(View):
         volume = scan.prepared.in_mni(self.content, self.grid())
         if self.content != "map":
             return volume
+        if self.same_head and scan.source.modality == "T1":
+            volume = volume.holding(volume.data * (Map.head_ml / scan.prepared.measures["icv_ml"]))
+        if self.smoothing and scan.source.modality != "FDG":
+            volume = blur(volume, self.smoothing / FWHM_PER_SIGMA)
         return volume.holding(volume.data * (resample(_near_brain(), self.grid()).data > 0.5))
 
 
