@@ -54,6 +54,6 @@ def test_onnx_agrees_with_the_model_at_any_batch_size(folder, tmp_path):
     model, exported = load_model(folder), load(alveus.export(folder, tmp_path / "model.onnx"))
     views = 0.6 * torch.rand(3, *model.card.shapes[0], generator=torch.Generator().manual_seed(0))
     expected = np.mean([classifier(views).softmax(1).numpy() for classifier in model.classifiers], axis=0)
-    (found,) = ReferenceEvaluator(exported).run(None, {"view_0": views.numpy()})
+    (found,) = ReferenceEvaluator(exported).run(None, {"input_0": views.numpy()})
     np.testing.assert_allclose(np.log(found), np.log(expected), atol=1e-3)
     assert {entry.key: entry.value for entry in exported.metadata_props}["classes"] == '["CN","AD"]'

@@ -53,9 +53,9 @@ def group_blocks(picture: np.ndarray) -> np.ndarray:
 
 def depth_gradient(picture: np.ndarray) -> tuple[float, float]:
     """Which way is nearer, down and across: away from where the picture's long straight lines meet."""
-    found = hough_line(canny(picture))
+    votes, slants, offsets = hough_line(canny(picture))
     _, angles, distances = hough_line_peaks(
-        *found, threshold=SHORTEST_LINE * min(picture.shape), num_peaks=LINES
+        votes, slants, offsets, threshold=SHORTEST_LINE * min(picture.shape), num_peaks=LINES
     )
     normals = np.stack([np.sin(angles), np.cos(angles)], axis=1)
     vanishing, _, rank, _ = np.linalg.lstsq(normals, distances, rcond=0.05)

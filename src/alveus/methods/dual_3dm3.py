@@ -104,7 +104,7 @@ class Dual(Method):
             timm_network(self.encoder, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
             for _ in self.views(task)[::eyes]
         ]
-        channels = each[0].feature_info.channels()
+        channels = each[0].feature_info.channels()  # type: ignore[union-attr, operator]
         encoders = (
             FrozenEncoders(each, channels, self.size, self.slices)
             if self.frozen and self.pretrained != NONE
@@ -172,7 +172,7 @@ def _centre(encoders: FrozenEncoders, parts: list[tuple[Scans, StoredMaps]]) -> 
     """Fit the centring to the first part's maps, the training people's, and apply it to every part."""
     train, taught = parts[0]
     for scale, centring in enumerate(encoders.centring):
-        centring.fit(taught.tensors(row)[scale] for row in range(len(train)))
+        centring.fit(taught.tensors(row)[scale] for row in range(len(train)))  # type: ignore[operator]
     for scans, stored in parts:
         for row in range(len(scans)):
             scales = zip(encoders.centring, stored.tensors(row), strict=True)

@@ -33,7 +33,7 @@ class Regression(Method):
     def mask(self, task: Task) -> np.ndarray:
         """Which values of a view are features."""
 
-    def build(self, task: Task) -> VoxelLinear:
+    def build(self, task: Task) -> torch.nn.Module:
         return VoxelLinear([self.mask(task).shape for _ in self.views(task)], len(task.classes))
 
     def fit(self, task: Task, train: Scans, validation: Scans, sitting: Sitting) -> Fit:

@@ -33,7 +33,7 @@ def export(run: str | Path, out: str | Path, *, method: str | None = None) -> Pa
         program = torch.onnx.export(
             Average(model.classifiers).eval(),
             examples,
-            input_names=[f"view_{number}" for number in range(len(examples))],
+            input_names=[f"input_{number}" for number in range(len(examples))],
             output_names=["probabilities"],
             dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in examples),),
             verbose=False,
