@@ -16,7 +16,7 @@ TINY = {
     "SupportVectors": {"spacing": 8},
     "NaiveBayes": {"spacing": 8},
     "RandomForest": {"spacing": 8, "trees": 10},
-    "RepBoTNetMethod": {"spacing": 5, "width": 4},
+    "RepBoTNetMethod": {"spacing": 5, "width": 4, "batch": 5, "epochs": 3},  # to settle its batch norms
     "VECNNMethod": {"size": 36, "width": 4, "depths": (1, 1, 2, 2)},
     "Linear": {"spacing": 8},
     "ResizerSwinMethod": {

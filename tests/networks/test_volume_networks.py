@@ -31,6 +31,7 @@ def trained(network, x):
         if isinstance(norm, BatchNorm):
             nn.init.uniform_(norm.weight, 0.2, 0.6)
             nn.init.uniform_(norm.bias, -0.3, 0.3)
+            norm.num_batches_tracked.fill_(-1)  # a momentum of 1, or the signal dies out on its way
     network(x)
     return network.eval()
 

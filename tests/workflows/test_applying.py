@@ -22,7 +22,7 @@ def strangers(tmp_path_factory):
 def test_each_scan_gets_an_answer_or_a_cause(maps_run, strangers, tmp_path):
     good = strangers.parent / read(strangers).query("label == 'AD'")["path"].iloc[0]
     image = nibabel.load(good)
-    dim = image.get_fdata() * np.linspace(0.1, 1, image.shape[1])[:, None]
+    dim = image.get_fdata() * 0.4  # a sound map, but of far less gray matter than anyone had in training
     nibabel.Nifti1Image(dim, image.affine).to_filename(tmp_path / "odd.nii.gz")
     Image.new("L", (32, 32), 100).save(tmp_path / "flat.png")
     inputs = [tmp_path / "absent.nii", good, tmp_path / "odd.nii.gz", tmp_path / "flat.png"]

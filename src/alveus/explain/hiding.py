@@ -29,16 +29,20 @@ def occlusion(case: Case) -> list[Tensor]:
     return parts.painted(case, effects)
 
 
-def lime(case: Case, cut: Callable[[Case], Parts] = superpixels, samples: int = SAMPLES) -> list[Tensor]:
+def lime(
+    case: Case, cut: Callable[[Case], Parts] = superpixels, samples: int = SAMPLES, least_errors: float = 0
+) -> list[Tensor]:
     """Ribeiro et al. (2016): a weighted ridge regression of the log-odds on which parts are shown.
 
     The score is a mean over folds, and perhaps over slices. So each sample is scored by one fold on one
-    slice, and the regression gives each of these pairs its own intercept.
+    slice, and the regression gives each of these pairs its own intercept. An effect of under `least_errors`
+    standard errors counts as none.
     """
     parts, random = cut(case), np.random.default_rng(0)
     pairs = list(product(case.networks, case.pieces(1)))
     each = max(round(samples / len(pairs)), 2)
     gram, moments, presence = PENALTY * np.eye(parts.count), np.zeros(parts.count), np.zeros(parts.count)
+    squares = 0.0
     for network, (piece, share) in pairs:
         present = _present(parts, piece)
         shown = (random.random((each, parts.count)) < 0.5) | ~present
@@ -48,12 +52,17 @@ def lime(case: Case, cut: Callable[[Case], Parts] = superpixels, samples: int = 
         centred = shown - np.average(shown, axis=0, weights=weights)
         gram += centred.T * weights @ centred
         moments += centred.T * weights @ scores
+        squares += weights @ (scores - np.average(scores, weights=weights)) ** 2
         presence += present * share / len(case.networks)
-    return parts.painted(case, np.linalg.solve(gram, moments) * presence)
+    effects = np.linalg.solve(gram, moments)
+    unexplained = max(squares - effects @ moments, 0) / max((each - 1) * len(pairs) - parts.count, 1)
+    errors = np.sqrt(unexplained * np.diag(np.linalg.inv(gram)))
+    return parts.painted(case, effects * presence * (np.abs(effects) >= least_errors * errors))
 
 
 def lime_by_region(case: Case) -> list[Tensor]:
-    return lime(case, regions)
+    """Regions differ greatly in size, and the noise of a tiny one would be the densest thing on the map."""
+    return lime(case, regions, least_errors=4)
 
 
 def lime_on_gray(case: Case, samples: int = SAMPLES) -> list[Tensor]:
