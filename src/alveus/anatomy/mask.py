@@ -1,8 +1,8 @@
 """The inside of the skull, by the smaller of deepbet's two networks (Fisch et al., 2024)."""
 
-import warnings
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 import cc3d
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 from alveus.networks.brain_mask import BrainMaskNet
-from alveus.runtime.cache import Entry
+from alveus.networks.torchscript import read_weights
 from alveus.runtime.compute import Compute
 
 SURE = 4  # log odds beyond which a voxel is wholly in or out
@@ -41,15 +41,8 @@ def _largest(mask: np.ndarray) -> np.ndarray:
 
 @cache
 def _network(compute: Compute) -> BrainMaskNet:
-    package = distribution("deepbet")
-
-    def convert() -> Entry:
-        with warnings.catch_warnings(action="ignore"):  # the weights come as TorchScript, which is deprecated
-            script = torch.jit.load(str(package.locate_file("data/models/bbox_model.pt")), map_location="cpu")
-        return Entry({name: weight.numpy() for name, weight in script.state_dict().items()})
-
-    weights = compute.store.fetch("weights", ["deepbet", package.version], convert).arrays
+    weights = read_weights(Path(str(distribution("deepbet").locate_file("data/models/bbox_model.pt"))))
     with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's random numbers
         network = BrainMaskNet()
-    network.load_state_dict({name: torch.from_numpy(weight) for name, weight in weights.items()})
+    network.load_state_dict(weights)
     return network.to(compute.torch_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
