@@ -25,6 +25,8 @@ def run(arguments: Sequence[str]) -> int:
         return _stop(f"{error} See `alveus --help`.")
     except AlveusError as error:
         return _stop(str(error))
+    except BrokenPipeError:  # as in `alveus methods | head`
+        return 0
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return _stop(

@@ -50,7 +50,7 @@ def methods(described: pd.DataFrame, full: bool) -> None:
     previous: dict[str, Any] = {}
     for row in described.itertuples():
         print(f"{row.method}: {row.summary}\n  takes: {', '.join(row.takes)}")
-        if row.settings.keys() == previous.keys():  # a variant of the method that was last shown whole
+        if row.settings.keys() == previous.keys() and row.settings != previous:  # a variant of the last shown
             print(listed("as above, but", {k: v for k, v in row.settings.items() if v != previous[k]}))
         else:
             previous = row.settings

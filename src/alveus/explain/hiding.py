@@ -55,7 +55,7 @@ def lime(
         squares += weights @ (scores - np.average(scores, weights=weights)) ** 2
         presence += present * share / len(case.networks)
     effects = np.linalg.solve(gram, moments)
-    unexplained = max(squares - effects @ moments, 0) / max((each - 1) * len(pairs) - parts.count, 1)
+    unexplained = max(float(squares - effects @ moments), 0.0) / max((each - 1) * len(pairs) - parts.count, 1)
     errors = np.sqrt(unexplained * np.diag(np.linalg.inv(gram)))
     return parts.painted(case, effects * presence * (np.abs(effects) >= least_errors * errors))
 
