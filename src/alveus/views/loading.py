@@ -1,7 +1,6 @@
 """From a cohort table to scans that are ready to be read: the one place where preparation is set going."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -57,7 +56,7 @@ def _keys(row: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _ready(listed: Scan, views: Sequence[View]) -> dict[str, Any]:
-    scan = replace(listed, pet=listed.pet and replace(listed.pet))  # copies, so that their maps are freed
+    scan = listed.unloaded()
     for view in views:
         scan.view(view)
     if scan.is_picture:

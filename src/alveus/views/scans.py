@@ -62,6 +62,10 @@ class Scan:
     def prepared(self) -> Prepared:
         return prepare_scan(self.source, self.compute)
 
+    def unloaded(self) -> "Scan":
+        """A copy to work on, so that the images which it loads are freed with it."""
+        return replace(self, pet=self.pet.unloaded() if self.pet else None)
+
     def view(self, view: View) -> Volume:
         scan = self._seen_by(view)
         if not view.worth_caching(scan):

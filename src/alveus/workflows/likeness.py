@@ -1,7 +1,7 @@
 """The fingerprints of a cohort's scans and their near pairs, worked out once for each set of scans."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -77,6 +77,6 @@ def _take(scans: Scans, with_edges: bool) -> Fingerprints:
 def _of_batch(scans: Sequence[Scan]) -> Fingerprints:
     found = [
         picture_fingerprints(scan.picture) if scan.is_picture else volume_fingerprints(scan.view(ALIGNED))
-        for scan in map(replace, scans)  # copies, so that their images are freed
+        for scan in map(Scan.unloaded, scans)
     ]
     return {name: np.stack([one[name] for one in found]) for name in found[0]}

@@ -79,8 +79,7 @@ def write_reports(model: Model, scans: Scans, explainers: Sequence[str], out: Pa
 
 
 def write_report(request: Request) -> None:
-    model, listed = request.model, request.scan
-    scan = replace(listed, pet=listed.pet and replace(listed.pet))  # copies, so that their maps are freed
+    model, scan = request.model, request.scan.unloaded()
     controls = Controls.load(model.folder)
     for earlier in request.files():  # a map from an earlier command must not pass for this one's
         earlier.unlink(missing_ok=True)
