@@ -54,9 +54,10 @@ def grad_cam(case: Case) -> list[Tensor]:
                 _, usual = _watched(case, network, modules, batch_of(case.control, piece))
             with torch.enable_grad():
                 evidence, own = _watched(case, network, modules, batch_of(case.scan, piece))
-                slopes = _gradients(evidence, own)
+                flat = iter(_gradients(evidence, [output for calls in own for output in calls]))
+            slopes = [[next(flat) for _ in calls] for calls in own]
             for (_, view, axes), *found in zip(layers, own, usual, slopes, strict=True):
-                features, control, slope = (_channels_first(each.detach(), axes) for each in found)
+                features, control, slope = (_channels_first(torch.cat(each).detach(), axes) for each in found)
                 within = (1, 2) if case.by_slice else (1, 2, 3)
                 cells = (slope.mean(within, keepdim=True) * (features - control)).sum(0)
                 target = totals[view][..., piece]
@@ -75,6 +76,11 @@ def cam_layers(classifier: nn.Module, views: int) -> list[tuple[nn.Module, int, 
     return list(layers)
 
 
+def cam_views(case: Case) -> list[int]:
+    """The views on which Grad-CAM's layers lie. Of the others it says nothing."""
+    return [view for _, view, _ in cam_layers(case.networks[0], len(case.views))]
+
+
 def _gradients(evidence: Tensor, of: Sequence[Tensor]) -> Sequence[Tensor]:
     if not evidence.requires_grad:
         raise NoGradientError("No gradient passes through this model. Give --explainer occlusion or lime.")
@@ -83,15 +89,15 @@ def _gradients(evidence: Tensor, of: Sequence[Tensor]) -> Sequence[Tensor]:
 
 def _watched(
     case: Case, network: nn.Module, modules: Sequence[nn.Module], inputs: Sequence[Tensor]
-) -> tuple[Tensor, list[Tensor]]:
-    """The evidence, and what each of these modules gave on the way to it."""
-    outputs = {}
+) -> tuple[Tensor, list[list[Tensor]]]:
+    """The evidence, and what each of these modules gave on the way to it: a large stack comes in parts."""
+    outputs: dict[nn.Module, list[Tensor]] = {module: [] for module in modules}
 
     def keep(module: nn.Module, _: object, output: Tensor) -> Tensor:
-        outputs[module] = output if output.requires_grad else output.detach().requires_grad_()
-        return outputs[module].clone()  # the next layer may work in place
+        outputs[module].append(output if output.requires_grad else output.detach().requires_grad_())
+        return outputs[module][-1].clone()  # the next layer may work in place
 
-    hooks = [module.register_forward_hook(keep) for module in modules]
+    hooks = [module.register_forward_hook(keep) for module in outputs]
     try:
         return case.evidence(network, inputs), [outputs[module] for module in modules]
     finally:

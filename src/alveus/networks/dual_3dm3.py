@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
+from torch.utils.checkpoint import checkpoint
 
 from alveus.networks.dense_aggregator import DenseAggregator
 from alveus.networks.mixed_transformer import SelfAttention
@@ -16,6 +17,7 @@ from alveus.networks.slicewise import Slicewise
 TISSUES = ("background", "csf", "gm", "wm")  # the segmenter's classes
 HEADS = 4
 FLOOR = 0.1  # of the channels' mean variance, added to each one's, lest a nearly dead channel be blown up
+PIXELS_WITH_GRADIENTS = 120_000  # at once, in an explanation: the default stack, or 3 of the paper's slices
 MEAN, SPREAD = 0.9, 0.45  # ImageNet's, for pictures in which 2 is white
 
 
@@ -144,8 +146,16 @@ class Dual3DM3(Slicewise):
     network: SliceClassifier
 
     def each_slice(self, *stacks: Tensor) -> Tensor:
-        places = torch.arange(stacks[0].shape[-1], device=stacks[0].device)
-        return super().each_slice(*stacks, places.expand(stacks[0].shape[0], 1, 1, -1))
+        """An explanation cannot cut the stack, as places matter. So it is cut here, to bound the memory."""
+        batch, rows, columns, slices = stacks[0].shape
+        inputs = (*stacks, torch.arange(slices, device=stacks[0].device).expand(batch, 1, 1, -1))
+        score, size = super().each_slice, max(PIXELS_WITH_GRADIENTS // (rows * columns), 1)
+        if self.training or not torch.is_grad_enabled() or torch.compiler.is_compiling() or slices <= size:
+            return score(*inputs)
+        parts = zip(*(each.split(size, dim=-1) for each in inputs), strict=True)
+        if any(stack.requires_grad for stack in stacks):
+            return torch.cat([checkpoint(score, *part, use_reentrant=False) for part in parts], dim=1)
+        return torch.cat([score(*part) for part in parts], dim=1)
 
     def cam_layers(self) -> list[tuple[nn.Module, int, str]]:
         """The aggregator's map has seen every modality; it is laid on the middle view of the first."""
