@@ -92,9 +92,11 @@ def _with_stated(
         if len(table) > 1:
             raise AlveusError("--pet pairs with one scan. For several, give a table with a pet column.")
         stated |= {"pet": str(pet), "pet_file": str(Path(pet).absolute())}
-    if stated and len(set(table["subject"]) - {""}) > 1:
+    people = {subject or visit for subject, visit in zip(table["subject"], table["visit"], strict=True)}
+    if stated and len(people) > 1:
         raise AlveusError(
-            "--age and --sex describe one person. For several, give a table with those columns."
+            "--age and --sex describe one person, but nothing shows that these scans are of one. "
+            "Give a table with subject, age and sex columns."
         )
     return table.assign(**stated)
 
