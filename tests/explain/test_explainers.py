@@ -7,6 +7,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from alveus.anatomy.atlas import default_atlas
+from alveus.anatomy.prepare import Source, prepare_scan
+from alveus.anatomy.regions import label_scan
+from alveus.anatomy.synthetic import synthetic_head
 from alveus.explain.case import picture_grid
 from alveus.explain.evidence import Evidence, by_region, peak
 from alveus.explain.explainers import EXPLAINERS
@@ -14,8 +17,14 @@ from alveus.explain.gradients import grad_cam, integrated_gradients, pattern
 from alveus.explain.hiding import lime, occlusion
 from alveus.explain.mean import mean_evidence
 from alveus.explain.parts import regions, superpixels
+from alveus.imaging.resample import Grid
+from alveus.imaging.volume import Volume
+from alveus.imaging.write import write_volume
+from alveus.networks.linear import VoxelLinear
+from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.views.maps import Map
+from alveus.views.measures import Measures
 from alveus.views.slices import Slices
 from tests.cases import GRID, Weighted, ball, brain, case
 
@@ -178,3 +187,38 @@ def test_a_model_without_feature_maps_or_gradients_is_refused():
     blind.register_forward_hook(lambda _, __, logits: logits.detach())
     with pytest.raises(AlveusError, match="--explainer occlusion"):
         pattern(lesioned([blind]))
+
+
+def test_a_map_on_a_raw_turned_and_shrunken_head_keeps_its_sum_and_its_place(tmp_path):
+    head, moved = synthetic_head(0, severity=1, spacing=3), np.diag([0.9, 0.9, 0.9, 1])
+    moved[:2, :2], moved[:3, 3] = 0.9 * np.array([[0.94, -0.342], [0.342, 0.94]]), (30, -20, 10)
+    write_volume(tmp_path / "head.nii.gz", Volume(head.data, moved @ head.affine))
+    prepared = prepare_scan(Source(tmp_path / "head.nii.gz"), Compute(1))
+    grid, atlas = prepared.native_grid, default_atlas()
+    labels = label_scan(prepared, atlas).data
+    numbers = {name: label for label, name in atlas.names.items()}
+
+    def centre(weights):
+        return (grid.affine @ [*np.average(np.argwhere(weights), 0, weights[weights != 0]), 1])[:3]
+
+    for name in ("hippocampus_left", "lateral_ventricle_right"):  # one has shrunk, and one has grown
+        region = atlas.labels.holding((atlas.labels.data == numbers[name]).astype(np.float32))
+        for alignment in ("affine", "warped"):
+            evidence = Evidence(False, {alignment: region})
+            found = evidence.on_scan(prepared, grid)
+            assert found.data.sum() * found.voxel_ml == pytest.approx(total(evidence), rel=0.05)
+            assert np.linalg.norm(centre(found.data) - centre(labels == numbers[name])) < 6
+
+
+@pytest.mark.parametrize("name", ["pattern", "occlusion", "lime", "lime-regions", "lime-gray"])
+def test_each_regional_measures_term_is_painted_on_its_own_region(name):
+    names = list(default_atlas().names.values())
+    network, terms = VoxelLinear([(len(names), 1, 1)], 2), torch.linspace(1, 2, len(names))
+    terms[names.index("hippocampus_left")] = -3
+    network.parts[0].weight[1] = terms[:, None, None]
+    scan = torch.ones(len(names), 1, 1)
+    scan[5], terms[5] = torch.nan, 0  # a measure that is unknown
+    found = case([network], [scan], [torch.zeros_like(scan)], [Grid(scan.shape, np.eye(4))], [Measures()])
+    (evidence,) = EXPLAINERS[name].explain(found)
+    painted = by_region(evidence.in_mni, default_atlas())[evidence.ranked_by]
+    np.testing.assert_allclose(painted[names], terms, atol=0.06 if "lime" in name else 1e-3)

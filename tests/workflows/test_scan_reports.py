@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -12,10 +13,11 @@ from PIL import Image
 import alveus
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.read import read_inputs
+from alveus.explain.explainers import EXPLAINERS
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.workflows.applying import admit
-from alveus.workflows.controls import Controls
+from alveus.workflows.controls import Baseline, Controls
 from alveus.workflows.run_folder import open_models
 from tests.cases import LEFT_HIPPOCAMPUS, write_one_sided
 
@@ -54,7 +56,9 @@ def test_the_saved_map_peaks_on_the_lesion_in_the_scans_own_space(maps_run, one_
     }
     assert np.linalg.norm(peak_of(tmp_path / "left_explanation.nii.gz") - LEFT_HIPPOCAMPUS) < 12
     page = (tmp_path / "left.html").read_text()
-    assert "Left hippocampus" in page and "Right hippocampus" not in page
+    for_disease = re.findall(r"<span>([^<]*)</span>\s*<span class=.meter.*\s*<span>\+", page)
+    assert "Left hippocampus" in for_disease and "Right hippocampus" not in for_disease
+    assert "the average of all its people stands in" in page  # as the run has eight controls
     assert "Too few controls for percentiles" in page and "Percentile</th>" not in page
 
 
@@ -111,6 +115,7 @@ def test_the_run_report_ranks_the_regions_that_the_disease_changed(maps_run):
     [
         ({"explainer": "shap"}, "no explainer called 'shap'"),
         ({"explainer": "grad-cam"}, "no feature map"),
+        ({"explainer": "lime", "method": "age-sex"}, "does not look at the scan"),
         ({"explainer": "lime", "report": False}, "--no-report makes none"),
     ],
 )
@@ -131,3 +136,60 @@ def test_predicting_imports_no_more_than_it_needs(maps_run, one_sided, tmp_path)
     command = [sys.executable, "-c", script, maps_run.folder, one_sided, tmp_path]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert printed.splitlines() == ["[]", "['alveus.explain', 'alveus.reports']"]
+
+
+@pytest.mark.parametrize("stated", [{"age": 70}, {"sex": "F"}])
+def test_an_age_or_sex_is_not_given_to_scans_that_may_be_of_several_people(pictures, tmp_path, stated):
+    run, folder = pictures
+    with pytest.raises(AlveusError, match="one person"):
+        alveus.predict(run.folder, [folder / "0.png", folder / "1.png"], tmp_path, report=False, **stated)
+    table = tmp_path / "one.tsv"
+    table.write_text(f"path\tsubject\tsession\n{folder}/0.png\ta\tM00\n{folder}/2.png\ta\tM12\n")
+    assert len(alveus.predict(run.folder, table, tmp_path / "out", report=False, **stated)) == 2
+
+
+def test_an_empty_map_says_so_and_lists_no_regions(maps_run, one_sided, tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        EXPLAINERS, "pattern", replace(EXPLAINERS["pattern"], shares=lambda case: case.zeros())
+    )
+    alveus.predict(maps_run.folder, one_sided, tmp_path)
+    page = (tmp_path / "left.html").read_text()
+    assert "The map is empty" in page and "weighed most" not in page and "strongest evidence" not in page
+
+
+def test_regions_and_a_forest_have_maps(maps_cohort, one_sided, tmp_path):
+    methods = ["regions", "random-forest"]
+    run = alveus.train(maps_cohort, tmp_path / "run", method=methods, folds=2, set={"trees": 30}, jobs=1)
+    report = run.report.read_text()
+    assert report.count('alt="The mean explanation"') == 3 and report.count("Occlusion: ") == 1
+    alveus.predict(run.folder, one_sided, tmp_path / "out", method="regions")
+    page = (tmp_path / "out/left.html").read_text()
+    assert (
+        re.search(r"weighed most, in log-odds of AD</h3>.*?<span>(.*?)<", page, re.S)[1] == "Left hippocampus"
+    )
+    assert (tmp_path / "out/left_explanation.nii.gz").exists()
+
+
+def test_a_model_outlives_a_mean_map_that_runs_out_of_memory(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr("alveus.workflows.run_explanation.mean_evidence", lambda *_: torch.empty(2**60))
+    run = alveus.train(pictures[1] / "cohort.tsv", tmp_path / "run", folds=2)
+    assert "There is no mean map" in run.report.read_text()
+    assert alveus.predict(run.folder, pictures[1] / "1.png", tmp_path / "out")["predicted"][0] == "AD"
+
+
+@pytest.mark.parametrize(
+    ("people", "controls", "baseline", "averaged"),
+    [(16, 10, Baseline.CONTROLS, 10), (16, 9, Baseline.EVERYBODY, 16), (9, 5, Baseline.BLANK, 0)],
+)
+def test_a_saved_average_is_of_ten_people_who_weigh_alike_or_of_nobody(
+    pictures, tmp_path, people, controls, baseline, averaged
+):
+    (model,) = open_models(pictures[0].folder)
+    scans = admit(read_inputs([pictures[1] / "cohort.tsv"], ReadOptions()).table, model, Compute(1)).scans
+    each = np.array([scans.read(model.views, person)[0] for person in range(people)])
+    rows = scans.rows[:people].assign(label=["CN"] * controls + ["AD"] * (people - controls))
+    many = replace(scans, rows=pd.concat([rows, *[rows[:1]] * 300], ignore_index=True))  # of the first person
+    Controls.of(model, many).save(tmp_path)
+    saved = Controls.load(tmp_path)
+    assert saved.baseline is baseline
+    np.testing.assert_allclose(saved.average[0], each[:averaged].sum(0) / max(averaged, 1), atol=1e-5)

@@ -133,6 +133,19 @@ class Prepared:
 
         return push(volume, self.volume("unwarp"), self.from_mni, grid, nearest=nearest)
 
+    def density_to_native(self, density: Volume, warped: bool, grid: Grid) -> Volume:
+        """As `to_native`, from amounts per ml of MNI space to amounts per ml of the scan. Their sum stays."""
+        carried = self.to_native(density, warped, grid).data / abs(float(np.linalg.det(self.from_mni)))
+        if warped and self.has_anatomy:
+            import torch
+
+            from alveus.anatomy.deformation import jacobian
+
+            unwarp = self.volume("unwarp")
+            growth = jacobian(torch.from_numpy(unwarp.data), unwarp.spacing[0]).clamp_(min=0).numpy()
+            carried *= self.to_native(unwarp.holding(growth), False, grid).data
+        return Volume(carried, grid.affine)
+
     def on_scan(self, name: str) -> Volume:
         """The stored "mask", "gm", "wm" or "csf" on the file's own grid."""
         return resample(self.volume(name), self.native_grid)

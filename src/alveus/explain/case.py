@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from alveus.imaging.resample import Grid
 from alveus.methods.method import Method, Task
+from alveus.views.measures import Measures
 from alveus.views.scans import Scan, Scans, View
 
 PICTURE_MM = 200.0  # a 2D image has no scale, so it is taken to be about as wide as a head
@@ -42,11 +43,21 @@ class Case:
     def zeros(self) -> list[Tensor]:
         return [torch.zeros_like(view) for view in self.scan]
 
+    def is_regional(self, view: int) -> bool:
+        """Whether it holds a value for each region of the default atlas, in order. Unknown ones are NaN."""
+        return isinstance(self.views[view], Measures)
+
     def by_modality(self) -> list[list[int]]:
-        """The numbers of the views that show the scan, and of those that show its paired PET."""
-        images = [(number, view) for number, view in enumerate(self.views) if view.alignment]
-        groups = [[number for number, view in images if view.pet == pet] for pet in (False, True)]
+        """The numbers of the views that can be explained: those of the scan, and those of its paired PET."""
+        placed = [n for n, view in enumerate(self.views) if has_places(view)]
+        known = [n for n in placed if not self.control[n].isnan().all()]
+        groups = [[n for n in known if self.views[n].pet == pet] for pet in (False, True)]
         return [group for group in groups if group]
+
+
+def has_places(view: View) -> bool:
+    """Whether its values lie somewhere in the head, as age and sex do not."""
+    return bool(view.alignment) or isinstance(view, Measures)
 
 
 def case_of(
@@ -68,7 +79,7 @@ def case_of(
         [picture_grid(each.data.shape) if scan.is_picture else Grid.of(each) for each in volumes],
         own,
         [
-            torch.tensor(mean, device=device) if view.alignment else values  # only images are explained
+            torch.tensor(mean, device=device) if has_places(view) else values
             for view, mean, values in zip(views, control, own, strict=True)
         ],
         torch.tensor([-1, *others / others.sum()], dtype=torch.float32, device=device),
@@ -78,12 +89,15 @@ def case_of(
 
 
 def average_control(controls: Scans, views: Sequence[View]) -> list[np.ndarray]:
-    """Each view's mean over these scans, or over a fixed draw of them where there are many."""
-    chosen = np.random.default_rng(0).permutation(len(controls))[:MOST_CONTROLS]
+    """Each view's mean over these visits, or a fixed draw of them. All weigh alike, whatever their rows."""
+    visits = controls.rows["visit"].reset_index(drop=True).sample(frac=1, random_state=0)
+    turns = visits.groupby(visits).cumcount()  # every visit gives one row before any gives a second
+    chosen = visits[turns.sort_values(kind="stable").index[:MOST_CONTROLS]]
+    shares = 1 / (chosen.nunique() * chosen.map(chosen.value_counts()))
     means = [np.zeros(array.shape, np.float32) for array in controls.read(views, 0)]
-    for position in chosen:
+    for position, share in zip(chosen.index, shares, strict=True):
         for mean, array in zip(means, controls.read(views, position), strict=True):
-            mean += array / np.float32(len(chosen))
+            mean += array * np.float32(share)
     return means
 
 

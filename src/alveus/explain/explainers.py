@@ -1,13 +1,13 @@
 """The explainers by name, and their answers as maps that can be added up, drawn and saved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from alveus.explain.case import Case
 from alveus.explain.evidence import Evidence
-from alveus.explain.gradients import grad_cam, integrated_gradients, pattern
+from alveus.explain.gradients import cam_views, grad_cam, integrated_gradients, pattern
 from alveus.explain.hiding import lime, lime_by_region, lime_on_gray, occlusion
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.memory import reusing_memory
@@ -18,11 +18,15 @@ class Explainer:
     title: str
     summary: str  # for the reader of a report
     shares: Callable[[Case], list[Tensor]]
+    reaches: Callable[[Case], Sequence[int]] = lambda case: range(
+        len(case.views)
+    )  # the views it can speak of
 
     def explain(self, case: Case) -> list[Evidence]:
-        """One for the scan, and another for its paired PET."""
+        """One for the scan and another for its paired PET, but none for a modality that it does not reach."""
+        reached = {case.views[view].pet for view in self.reaches(case)}
         with reusing_memory():
-            return Evidence.of(case, self.shares(case))
+            return [each for each in Evidence.of(case, self.shares(case)) if each.pet in reached]
 
 
 EXPLAINERS = {
@@ -40,6 +44,7 @@ EXPLAINERS = {
         "Grad-CAM",
         "where the network's coarse features differ from the average control's, weighed by their effect",
         grad_cam,
+        cam_views,
     ),
     "occlusion": Explainer(
         "Occlusion",

@@ -67,11 +67,11 @@ def lime_by_region(case: Case) -> list[Tensor]:
 
 def lime_on_gray(case: Case, samples: int = SAMPLES) -> list[Tensor]:
     """As in Ibrar et al. (2025): a hidden part takes the image's mean brightness."""
-    return lime(
-        replace(case, control=[view.mean().expand_as(view) for view in case.scan]),
-        lambda _: superpixels(case),
-        samples,
-    )
+    gray = [
+        scan.mean().expand_as(scan) if view.alignment else control  # regional measures have no brightness
+        for view, scan, control in zip(case.views, case.scan, case.control, strict=True)
+    ]
+    return lime(replace(case, control=gray), lambda _: superpixels(case), samples)
 
 
 def _present(parts: Parts, piece: slice) -> np.ndarray:

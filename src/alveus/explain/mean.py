@@ -1,6 +1,6 @@
 """The mean explanation over people, at a cost that does not grow with their number."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import pandas as pd
@@ -12,7 +12,7 @@ from alveus.explain.evidence import Evidence
 from alveus.explain.gradients import pattern
 
 MOST_PEOPLE = 100
-MOST_COSTLY_PEOPLE = 24  # where a network must go through a volume for each
+MOST_COSTLY_PEOPLE = 24  # where a network must go through a volume for each, or regions be hidden
 SLICES_EACH = 4  # of a stack; the next person gives the next ones
 
 
@@ -24,8 +24,8 @@ def some_patients(predictions: pd.DataFrame, control: str, costly: bool) -> pd.D
     return rows.drop_duplicates("visit").head(MOST_COSTLY_PEOPLE if costly else MOST_PEOPLE)
 
 
-def mean_evidence(cases: Iterable[Case]) -> list[Evidence]:
-    """From one gradient for each person. Its noise, too high for a single map, averages out."""
+def mean_evidence(cases: Iterable[Case], explain: Callable[[Case], list[Tensor]] = pattern) -> list[Evidence]:
+    """By default from one gradient for each person. Its noise, too high for a single map, averages out."""
     totals: list[Tensor] = []
     for count, case in enumerate(cases, 1):
         totals = totals or case.zeros()
@@ -34,6 +34,6 @@ def mean_evidence(cases: Iterable[Case]) -> list[Evidence]:
         chosen = (..., slice(count % stride, None, stride))
         scan, control = ([view[chosen] for view in views] for views in (case.scan, case.control))
         weight = stride * scan[0].shape[-1] / depth  # 1, unless the slices do not divide evenly
-        for total, shares in zip(totals, pattern(replace(case, scan=scan, control=control)), strict=True):
-            total[chosen] += weight * shares
+        for total, shares in zip(totals, explain(replace(case, scan=scan, control=control)), strict=True):
+            total[chosen] += weight * shares.nan_to_num()
     return Evidence.of(case, [total / count for total in totals])

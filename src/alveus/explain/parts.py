@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -31,14 +32,21 @@ class Parts:
 
 def regions(case: Case) -> Parts:
     """The atlas's regions. A 2D image lies in no atlas, so it gets superpixels."""
-    return superpixels(case) if case.is_picture else _cut(case, lambda _: default_atlas().labels)
+    if case.is_picture:
+        return superpixels(case)
+    return _cut(case, case.by_modality(), lambda _: default_atlas().labels)
 
 
 def superpixels(case: Case) -> Parts:
-    """SLIC's compact patches of like brightness within the head, and one part for all that is around it."""
+    """SLIC's compact patches of like brightness within the head, and one part for all that is around it.
+
+    Each regional measure is a part of its own.
+    """
     from skimage.segmentation import slic
 
     def cut(view: int) -> Volume:
+        if case.is_regional(view):
+            return default_atlas().labels
         grid = case.grids[view].coarsened(1.5 if case.is_picture else 3)
         grid = Grid((*grid.shape[:2], 1), grid.affine) if case.grids[view].shape[2] == 1 else grid
         scan, control = (
@@ -59,16 +67,21 @@ def superpixels(case: Case) -> Parts:
         )
         return scan.holding(labels.reshape(grid.shape) + 1)
 
-    return _cut(case, cut)
+    kinds = product(case.by_modality(), (False, True))
+    groups = [[view for view in views if case.is_regional(view) == regional] for views, regional in kinds]
+    return _cut(case, [group for group in groups if group], cut)
 
 
-def _cut(case: Case, labels_for: Callable[[int], Volume]) -> Parts:
-    """The views of one modality share their parts, so that a part is hidden from all of them at once."""
+def _cut(case: Case, groups: Sequence[Sequence[int]], labels_for: Callable[[int], Volume]) -> Parts:
+    """The views of one group share their parts, so that a part is hidden from all of them at once."""
     labels, count = [torch.zeros_like(view, dtype=torch.long) for view in case.scan], 1
-    for views in case.by_modality():
+    for views in groups:
         cut = labels_for(views[0])
         for view in views:
-            found = torch.tensor(resample(cut, case.grids[view], nearest=True).data).to(labels[view])
+            if case.is_regional(view):
+                found = torch.tensor(list(default_atlas().names)).to(labels[view]).view_as(labels[view])
+            else:
+                found = torch.tensor(resample(cut, case.grids[view], nearest=True).data).to(labels[view])
             labels[view] = torch.where(found > 0, found + count - 1, 0)
         count += int(cut.data.max())
     return Parts(labels, count)

@@ -41,14 +41,14 @@ def region_title(name: str) -> str:
 def mean_of_volumes(
     brain: Volume,
     maps: Mapping[str, Volume],
-    regions: Mapping[str, pd.DataFrame],
+    scale: float,
+    ranked: pd.DataFrame,
     classes: Sequence[str],
     people: int,
 ) -> MeanExplanation:
-    """A row of cuts for each modality, and all their regions in one ranking."""
-    scale = max(float(np.abs(volume.data).max()) for volume in maps.values())
+    """A row of cuts for each modality, and the first of the `ranked`, indexed by modality and region."""
     rows = [np.hstack([_cuts(brain, each, scale, at) for at in _two_peaks(each)]) for each in maps.values()]
-    ranked = pd.concat(regions).sort_values("per_ml", ascending=False)
+    ranked = ranked[ranked["per_ml"] != 0]
     table = pd.DataFrame(
         {
             "region": [region_title(name) for _, name in ranked.index],

@@ -20,7 +20,7 @@ FEW_PEOPLE = 20  # in a class, below which resampling understates the uncertaint
 
 @dataclass(frozen=True, eq=False)
 class MeanExplanation:
-    image: str  # from page.picture or page.chart
+    image: str  # from page.picture or page.chart; or "", and then the caption says why there is none
     caption: str
     regions: pd.DataFrame = field(
         default_factory=pd.DataFrame

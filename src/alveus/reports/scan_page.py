@@ -16,6 +16,7 @@ from alveus.reports.page import picture, write_page
 from alveus.reports.scan_measures import Visit, describe_groups
 
 REGIONS = 10  # listed for each map
+SLIGHTEST = 0.01  # of the heaviest region; a lighter one holds no more than the smoothing spilt into it
 MODALITIES = {"T1": "T1 MRI", "FDG": "FDG-PET", "GM": "Gray-matter map", "image": "2D image"}
 
 
@@ -29,6 +30,7 @@ class Explained:
     evidence: np.ndarray  # log-odds per ml over the anatomy's box, at any spacing; or per pixel of a 2D image
     scale: float  # the value that gets full colour
     regions: pd.DataFrame | None = None  # from explain.evidence.by_region
+    ranked_by: str = "per_ml"  # or "log_odds"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class ScanPage:
     classes: Sequence[str]
     score: Mapping[str, Any]  # the model's, as in metrics.json
     norms: Norms
+    cautions: Sequence[str] = ()  # about the maps, or the lack of one
     reference: str = ""  # the region that scaled the PET
     synthetic: bool = False
 
@@ -88,6 +91,7 @@ def _describe_map(scan: Shown, found: Explained | None) -> dict[str, Any]:
         "map": found,
         "viewer": None,
         "regions": [],
+        "empty": found is not None and not found.evidence.any(),
     }
     if not isinstance(scan.anatomy, Volume):
         pixels = [tinted(scan.anatomy, np.zeros(scan.anatomy.shape), 1)]
@@ -105,13 +109,19 @@ def _describe_map(scan: Shown, found: Explained | None) -> dict[str, Any]:
     if found is None or found.regions is None:
         return described | {"viewer": viewer}
     evidence = _mosaic(128.5 + 127 * (found.evidence / found.scale).clip(-1, 1), "png")
-    heaviest = found.regions.sort_values("per_ml", key=abs, ascending=False).head(REGIONS)
-    regions = heaviest.assign(
-        title=heaviest.index.map(region_title),
-        size=heaviest["per_ml"].abs() / (heaviest["per_ml"].abs().max() or 1),
+    weights = _weights(found).sort_values(key=abs, ascending=False).head(REGIONS)
+    regions = found.regions.loc[weights.index].assign(
+        title=weights.index.map(region_title), weight=weights, size=weights.abs() / weights.abs().max()
     )
-    viewer |= {"evidence": evidence, "start": heaviest[["x", "y", "z"]].iloc[0].tolist()}
+    start = regions[["x", "y", "z"]].iloc[0].tolist() if len(regions) else HIPPOCAMPUS_MM
+    viewer |= {"evidence": evidence, "start": start}
     return described | {"viewer": viewer, "regions": regions.to_dict("records")}
+
+
+def _weights(found: Explained) -> pd.Series:
+    """Those of the regions that weighed at all."""
+    weights = pd.Series(dtype=float) if found.regions is None else found.regions[found.ranked_by]
+    return weights[weights.abs() > SLIGHTEST * weights.abs().max()]
 
 
 def _mosaic(levels: np.ndarray, kind: str) -> dict[str, Any]:
@@ -127,11 +137,10 @@ def _mosaic(levels: np.ndarray, kind: str) -> dict[str, Any]:
 def _findings(page: ScanPage, groups: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     """What stands out, in plain words."""
     for scan in page.scans:
-        regions = scan.maps[0].regions if scan.maps else None
-        if regions is not None:
+        if scan.maps:
             sign = -1 if page.row["predicted"] == page.classes[0] else 1
             answer = " or ".join(page.classes[1:] if sign > 0 else page.classes[:1])
-            leading = (sign * regions["per_ml"]).nlargest(3).loc[lambda found: found > 0]
+            leading = (sign * _weights(scan.maps[0])).nlargest(3).loc[lambda found: found > 0]
             if names := [region_title(name).lower() for name in leading.index]:
                 where = f"{MODALITIES[scan.modality]}: the" if len(page.scans) > 1 else "The"
                 yield f"{where} model's strongest evidence for {answer} lies in the {_listed(names)}."

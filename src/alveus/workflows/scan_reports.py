@@ -1,7 +1,7 @@
 """For each scan that `predict` has read: its explanation, saved in the scan's own space, and its page."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from PIL import Image
 from alveus.anatomy.atlas import default_atlas
 from alveus.anatomy.template import mni_grid
 from alveus.evaluation.decisions import each_visit, probability_columns
-from alveus.explain.case import case_of
+from alveus.explain.case import Case, case_of, has_places
 from alveus.explain.evidence import SPACING_MM, Evidence, by_region
 from alveus.explain.explainers import find_explainer
 from alveus.explain.gradients import cam_layers, grad_cam
@@ -25,11 +25,11 @@ from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.files import whole
 from alveus.runtime.jobs import run_jobs
 from alveus.views.scans import Scan, Scans
-from alveus.workflows.controls import Controls, measures_of
+from alveus.workflows.controls import FEWEST_AVERAGED, Controls, measures_of
 from alveus.workflows.rows import is_synthetic
 from alveus.workflows.saved_model import Model
 
-WORTH_PROCESSES = 8  # a quick model reports on fewer scans than this before another process has started
+PER_QUICK_REPORT, PER_NETWORK_REPORT = 0.5, 5.0  # rough seconds
 ANATOMY_MM, OVERLAY_MM = 1.5, 3.0  # in the page's viewer
 
 
@@ -58,22 +58,25 @@ def choose_explainers(model: Model, name: str | None) -> Sequence[str]:
         return model.method.explainers
     if find_explainer(name).shares is grad_cam:
         cam_layers(model.classifiers[0], len(model.views))
+    if not any(map(has_places, model.views)):
+        raise AlveusError(
+            f"{model.card.method} does not look at the scan, so it has no map. Leave out --explainer."
+        )
     return [name]
 
 
 def write_reports(model: Model, scans: Scans, explainers: Sequence[str], out: Path) -> pd.Series:
     """The rows have their `name`, decision and `message`. Gives the cause for each whose report failed."""
     rows = scans.rows.assign(pooled=scans.rows.groupby("visit")["visit"].transform("size"))
-    here = scans.compute.torch_device().type != "cpu" or (model.method.quick and len(rows) < WORTH_PROCESSES)
-    here = here or len(rows) == 1 or (scans.compute.processes == 1 and not scans.compute.cluster)
-    sent = model if here else replace(model)  # without its loaded weights, which each worker reads itself
     synthetic, courses = model.card.synthetic or is_synthetic(rows), _courses(model, scans)
     requests = []
     for scan, row in zip(scans, rows.to_dict("records"), strict=True):
         visits = courses.get(row["subject"], {}) | {row["visit"]: _visit(model, scan, row, is_this=True)}
-        requests.append(Request(sent, explainers, scan, row, list(visits.values()), out, synthetic))
+        requests.append(Request(model, explainers, scan, row, list(visits.values()), out, synthetic))
     _spare_inputs(requests, rows)
-    results = run_jobs(write_report, requests, "Explaining", scans.compute, here)
+    seconds = len(rows) * (PER_QUICK_REPORT if model.method.quick else PER_NETWORK_REPORT)
+    on_gpu = scans.compute.torch_device().type != "cpu"  # which this process holds
+    results = run_jobs(write_report, requests, "Explaining", scans.compute, 0 if on_gpu else seconds)
     causes = [f"No report was made. {result}" if isinstance(result, ScanError) else "" for result in results]
     return pd.Series(causes, rows.index, str)
 
@@ -85,12 +88,14 @@ def write_report(request: Request) -> None:
         earlier.unlink(missing_ok=True)
     chances = next(visit.probabilities for visit in request.visits if visit.is_this)
     maps: list[list[Explained]] = [[], []]
+    cautions: list[str] = []
     if chances:
         case = case_of(scan, model.classifiers, model.method, model.task, controls.average, np.array(chances))
         for name in request.explainers if case.by_modality() else ():
             for evidence in find_explainer(name).explain(case):
                 part = scan.pet if evidence.pet and scan.pet else scan
                 maps[evidence.pet].append(_saved(request, name, evidence, part, controls))
+        cautions = list(_cautions(case, maps, controls))
     page = ScanPage(
         name=request.row["name"],
         row=request.row,
@@ -100,10 +105,25 @@ def write_report(request: Request) -> None:
         classes=model.task.classes,
         score=model.card.score,
         norms=controls.norms,
+        cautions=cautions,
         reference=model.card.reference,
         synthetic=request.synthetic,
     )
     write_scan_page(request.out / f"{page.name}.html", page)
+
+
+def _cautions(case: Case, maps: Sequence[Sequence[Explained]], controls: Controls) -> Iterator[str]:
+    if not any(maps):
+        if any(map(has_places, case.views)):
+            yield f"There is no map: the run had under {FEWEST_AVERAGED} people, too few to compare with."
+        return
+    if controls.baseline.caution:
+        yield controls.baseline.caution
+    if len(case.by_modality()) > sum(map(bool, maps)):
+        yield (
+            "This explainer reads features in which the scan and its PET are already mixed. Its one map "
+            "holds the evidence of both. For a map of each, leave out --explainer."
+        )
 
 
 def _spare_inputs(requests: Sequence[Request], rows: pd.DataFrame) -> None:
@@ -116,7 +136,7 @@ def _spare_inputs(requests: Sequence[Request], rows: pd.DataFrame) -> None:
 def _saved(request: Request, name: str, evidence: Evidence, scan: Scan, controls: Controls) -> Explained:
     """Colours are scaled to no less than a typical patient's peak, so that weak evidence looks weak."""
     explainer, file = find_explainer(name), request.file(name, evidence.pet)
-    scale = float(max(np.abs(evidence.in_mni.data).max(), controls.usual_peaks[int(evidence.pet)])) or 1.0
+    scale = float(max(evidence.strongest, controls.usual_peaks[int(evidence.pet)])) or 1.0
     if scan.is_picture:
         values, regions = evidence.on_picture(scan.picture.shape), None
         with whole(file) as partial:
@@ -126,7 +146,9 @@ def _saved(request: Request, name: str, evidence: Evidence, scan: Scan, controls
         write_volume(file, evidence.on_scan(prepared, prepared.native_grid.coarsened(SPACING_MM)))
         values = evidence.on_scan(prepared, mni_grid(OVERLAY_MM).moved(prepared.from_mni)).data
         regions = by_region(evidence.in_mni, default_atlas())
-    return Explained(explainer.title, explainer.summary, file.name, values, scale, regions)
+    return Explained(
+        explainer.title, explainer.summary, file.name, values, scale, regions, evidence.ranked_by
+    )
 
 
 def _shown(scan: Scan, maps: Sequence[Explained]) -> Shown:
