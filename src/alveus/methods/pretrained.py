@@ -12,6 +12,7 @@ from alveus.runtime.errors import AlveusError
 
 NONE = "none"
 FILE = "model.safetensors"
+SET = "--set METHOD:pretrained"  # several methods have this setting, and each needs other weights
 
 
 def require_weights(pretrained: str) -> list[str]:
@@ -25,18 +26,27 @@ def require_weights(pretrained: str) -> list[str]:
 def timm_network(architecture: str, pretrained: str = NONE, **options: Any) -> nn.Module:
     """One of timm's networks. Its options, such as `num_classes` and `in_chans`, adapt the weights."""
     import timm
-    from safetensors import SafetensorError
+    from safetensors import SafetensorError, safe_open
 
     if pretrained == NONE:
         return timm.create_model(architecture, **options)
-    source = {"file": str(_weights_file(pretrained)), "custom_load": False}
+    file = _weights_file(pretrained)
+    source = {"file": str(file), "custom_load": False}
+    refusal = AlveusError(
+        f"{pretrained} does not hold the weights of timm's {architecture}. Give that network's {FILE} with "
+        f"{SET}=PATH, or train from scratch with {SET}={NONE}."
+    )
     try:
-        return timm.create_model(architecture, pretrained=True, pretrained_cfg_overlay=source, **options)
-    except (RuntimeError, KeyError, SafetensorError) as error:
-        raise AlveusError(
-            f"{pretrained} does not hold the weights of timm's {architecture}. Give that network's {FILE}, "
-            f"or train from scratch with --set pretrained={NONE}."
-        ) from error
+        network = timm.create_model(architecture, pretrained=True, pretrained_cfg_overlay=source, **options)
+    except (RuntimeError, KeyError, AttributeError, SafetensorError) as error:
+        raise refusal from error
+    with safe_open(
+        file, "pt"
+    ) as stored:  # for a network without its head, timm leaves what is missing random
+        missing = network.state_dict().keys() - stored.keys()
+    if any(not name.endswith("num_batches_tracked") for name in missing):
+        raise refusal
+    return network
 
 
 def _weights_file(pretrained: str) -> Path:
@@ -54,5 +64,6 @@ def _weights_file(pretrained: str) -> Path:
         raise AlveusError(
             f"The pretrained weights {pretrained} could not be downloaded. Fetch "
             f"https://huggingface.co/{repository}/resolve/main/{FILE} on any machine and give "
-            f"--set pretrained=PATH/{FILE}, or train from scratch with --set pretrained={NONE}."
+            f"{SET}=PATH/{FILE}, or train from scratch with {SET}={NONE}. Without METHOD: it is set for "
+            "every method."
         ) from error
