@@ -1,3 +1,4 @@
+import html
 import json
 import re
 from dataclasses import replace
@@ -12,11 +13,13 @@ from alveus.anatomy.synthetic_cohort import write_synthetic_cohort
 from alveus.methods import vecnn
 from alveus.methods.experiments import Experiment, Protocol
 from alveus.methods.linear import Linear
+from alveus.methods.method import Variant
 from alveus.methods.registry import find_method, find_paper, variants
-from alveus.methods.settings import has_setting
+from alveus.methods.settings import has_setting, with_settings
 from alveus.networks.repbotnet import DEPTHS
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
+from tests.cohorts import rewritten
 
 QUICK = {"jobs": 1, "folds": 2, "epochs": 1}
 TINY = {"repbotnet-cesa": {"spacing": 12, "width": 2}, "vecnn": {"size": 16, "width": 2, "depths": "1,1,1,1"}}
@@ -76,11 +79,13 @@ def test_every_papers_rows_name_methods_and_settings_that_exist():
         for row in each.experiments:
             assert all(has_setting(find_method(row.method, "paper"), key) for key in row.changes)
             assert row.shares_parts_with in ("", *names)
+        assert {timing.method for timing in each.timings} <= set(names)
 
 
 def test_people_cross_sides_under_the_papers_split_alone(paper, maps_cohort, tmp_path):
     paper()
-    alveus.reproduce("vecnn", maps_cohort, tmp_path, jobs=1)
+    page = alveus.reproduce("vecnn", maps_cohort, tmp_path, jobs=1).report.read_text()
+    assert "Every setting is the paper's" in page and "Split by scan: 2 folds." in page
     for split, leaky in (("paper-split", True), ("by-person", False)):
         predictions = read(tmp_path / "only" / split / "predictions.tsv")
         assert len(predictions) == 20 and predictions["subject"].nunique() == 16
@@ -114,16 +119,72 @@ def test_rows_add_up_nothing_is_fitted_twice_and_other_settings_are_refused(
         alveus.reproduce("vecnn", maps_cohort, tmp_path, rows="mm9")
 
 
-def test_rows_that_share_parts_get_one_folder_for_each_fold(paper, maps_cohort, tmp_path, monkeypatch):
-    shared = [
-        Experiment(name, "main", "linear", {"spacing": 8}, shares_parts_with="a" * (name == "b"))
-        for name in "abc"
+def test_shared_parts_are_made_once_and_kept_until_the_last_row_has_used_them(
+    paper, maps_cohort, tmp_path, monkeypatch
+):
+    rows = [
+        Experiment(name, "main", "linear", {"spacing": size}, shares_parts_with="a" * (name == "b"))
+        for name, size in {"a": 8, "b": 12}.items()
     ]
-    paper(*shared, unit="person")
-    folders, fit = [], Linear.fit
-    monkeypatch.setattr(Linear, "fit", lambda *all: folders.append(all[-1].part("x").folder) or fit(*all))
-    alveus.reproduce("vecnn", maps_cohort, tmp_path, jobs=1)
-    assert folders[:2] == folders[2:4] and len(set(folders)) == 4
+    paper(*rows, unit="person")
+    made, fit = [], Linear.fit
+
+    def fit_with_a_part(*arguments):
+        if not (folder := arguments[-1].part("x").folder).exists():
+            folder.mkdir(parents=True)
+            made.append(folder)
+        return fit(*arguments)
+
+    monkeypatch.setattr(Linear, "fit", fit_with_a_part)
+    for row, kept in {"a": True, "b": False}.items():
+        alveus.reproduce("vecnn", maps_cohort, tmp_path, rows=row, split="person", jobs=1)
+        assert [folder.exists() for folder in made] == [kept, kept]
+
+
+def test_a_repeated_row_is_not_fitted_again_and_is_reported_before_the_next_begins(
+    paper, maps_cohort, tmp_path, monkeypatch
+):
+    sizes = {"a": 8, "again": "8.0", "b": 12}
+    paper(*(Experiment(name, "main", "linear", {"spacing": size}) for name, size in sizes.items()))
+    fits, fit = [], Linear.fit
+
+    def fit_until_b(self, *more):
+        if self.spacing == 12:
+            raise KeyboardInterrupt
+        fits.append(self)
+        return fit(self, *more)
+
+    monkeypatch.setattr(Linear, "fit", fit_until_b)
+    with pytest.raises(KeyboardInterrupt):
+        alveus.reproduce("vecnn", maps_cohort, tmp_path, split="person", jobs=1)
+    assert len(fits) == 2 and list(read(tmp_path / "results.tsv")["row"]) == ["a", "again"]
+
+
+@pytest.mark.parametrize("in_table", [False, True])
+def test_the_report_says_when_the_folds_are_not_the_papers(in_table, paper, maps_cohort, tmp_path):
+    paper(Experiment("only", "main", "linear", {"spacing": 8}), unit="person", folds=4)
+    if in_table:
+        maps_cohort = rewritten(
+            maps_cohort, tmp_path, lambda table: table.assign(fold=table["subject"].factorize()[0] // 2 % 2)
+        )
+    folds = None if in_table else 2
+    page = alveus.reproduce("vecnn", maps_cohort, tmp_path, folds=folds, split="person", jobs=1).report
+    text = html.unescape(page.read_text())
+    assert "Every setting is the paper's" not in text and "It uses 4 folds" in text
+    assert "Split by person: 2 folds" + (", from the table's fold column." if in_table else ".") in text
+
+
+@pytest.mark.parametrize(
+    "change", [{"rep": False}, {"attention": "none"}, {"last_stride": 2}, {"layers": 101}]
+)
+def test_set_cannot_erase_what_repbotnets_tables_compare(change):
+    rows = [
+        row for row in find_paper("repbotnet").experiments if row.group in ("attention", "ablation", "depth")
+    ]
+    methods = [with_settings(find_method(row.method, "paper"), change | row.changes) for row in rows]
+    for group in ("attention", "ablation", "depth"):
+        compared = [method for row, method in zip(rows, methods, strict=True) if row.group == group]
+        assert len(set(compared)) == len(compared)
 
 
 def test_a_row_that_cannot_run_says_why_and_the_rest_go_on(paper, maps_cohort, tmp_path):
@@ -148,18 +209,38 @@ def test_a_row_that_cannot_run_says_why_and_the_rest_go_on(paper, maps_cohort, t
         alveus.reproduce("vecnn", maps_cohort, tmp_path / "none", rows="r1", jobs=1)
 
 
-def test_a_second_cohort_is_tested_without_the_people_of_the_first(paper, maps_cohort, tmp_path):
-    paper(Experiment("away", "main", "linear", {"spacing": 8}, other_cohort=True))
-    table = read(maps_cohort)
-    table["path"] = [maps_cohort.parent / path for path in table["path"]]
-    people = table["subject"].unique()
-    table[table["subject"].isin(people[:12])].to_csv(tmp_path / "first.tsv", sep="\t", index=False)
-    second = table[table["subject"].isin(people[10:])].assign(subject="other-" + table["subject"])
-    second.to_csv(tmp_path / "second.tsv", sep="\t", index=False)
-    alveus.reproduce("vecnn", tmp_path / "first.tsv", tmp_path / "out", test=tmp_path / "second.tsv", jobs=1)
-    assert set(read(tmp_path / "out/away/by-person/predictions.tsv")["subject"]) == {
-        f"other-{p}" for p in people[12:]
-    }
+def test_a_second_cohort_is_tested_without_the_people_of_the_first_and_its_row_is_kept(
+    paper, maps_cohort, tmp_path, monkeypatch
+):
+    paper()
+    monkeypatch.setitem(vecnn.METHODS, "quick", Variant("", Linear(spacing=8)))
+    people = read(maps_cohort)["subject"].unique()
+
+    def part(name, chosen):
+        def change(table):
+            return table[table["subject"].isin(chosen)].assign(subject=f"{name}-" + table["subject"])
+
+        return rewritten(maps_cohort, tmp_path / name, change)
+
+    def run(rows, **options):
+        return alveus.reproduce(
+            "quick", first, tmp_path / "out", rows=rows, split="person", jobs=1, **options
+        )
+
+    def tested():
+        return set(read(tmp_path / "out/other-cohort/by-person/predictions.tsv")["subject"])
+
+    first, second, third = part("first", people[:12]), part("second", people[10:]), part("third", people[12:])
+    run("cohorts", test=second)
+    assert tested() == {f"second-{person}" for person in people[12:]}
+    later = run("only")
+    assert list(later.table["row"]) == ["only", "other-cohort"]
+    assert "as they are in both: 2." in later.report.read_text()
+
+    with pytest.raises(AlveusError, match=r"other --test scans.*second/changed\.tsv"):
+        run("cohorts", test=third)
+    assert len(run("cohorts", test=third, overwrite=True).table) == 2
+    assert tested() == {f"third-{person}" for person in people[12:]}
 
 
 def test_the_estimate_scales_two_steps_by_the_scans_and_epochs(maps_cohort, tmp_path, monkeypatch, capsys):

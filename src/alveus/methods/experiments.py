@@ -15,6 +15,10 @@ class Protocol:
     validation: float  # the share of what is not tested that is held out of training
     note: str = ""  # what the paper says of its split, and how that is read here
 
+    @property
+    def shape(self) -> str:
+        return f"{self.folds} folds" if self.folds else f"one test set of {self.test:.0%}"
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -28,7 +32,7 @@ class Experiment:
     classes: str = ""  # as --classes takes them, if this is not the paper's main task
     note: str = ""  # where its figures come from, or what the paper says in place of any
     needs_pairs: bool = False  # of T1 and PET
-    other_cohort: bool = False  # tested on the cohort that --test names
+    other_cohort: bool = False  # tested on the cohort that --test names, in the main task
     # Another row, with the same task. Whatever the two keep under `sitting.part(name)` is made only once,
     # so this row's changes must not bear on that.
     shares_parts_with: str = ""
@@ -38,7 +42,7 @@ class Experiment:
 class Timing:
     """The time that a paper gives for one prediction, before and after `Method.for_prediction`."""
 
-    method: str
+    method: str  # which is also the name of its row
     before_ms: float
     after_ms: float
 
@@ -53,3 +57,8 @@ class Paper:
     experiments: tuple[Experiment, ...]
     timings: tuple[Timing, ...] = ()
     notes: tuple[str, ...] = ()  # what a reader of its figures should know
+
+    def sharing_with(self, row: Experiment) -> list[str]:
+        """The rows that have the same parts as this one, which is among them."""
+        owner = row.shares_parts_with or row.name
+        return [other.name for other in self.experiments if owner in (other.name, other.shares_parts_with)]

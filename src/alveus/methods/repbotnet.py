@@ -79,8 +79,11 @@ METHODS = {
 
 
 def _row(method: str, group: str, *figures: float, note: str = "") -> Experiment:
+    """What its table compares is the row's own, so that --set cannot make two rows alike."""
     reported = dict(zip(("accuracy", "precision", "sensitivity"), figures, strict=False))
-    return Experiment(method, group, method, reported=reported, note=note)
+    compared = ["rep", "attention", "last_stride"] + ["layers"] * (group == "depth")
+    own = {name: getattr(METHODS[method].default, name) for name in compared}
+    return Experiment(method, group, method, own, reported, note=note)
 
 
 _WORSE = "The paper finds it no better than 50 layers."
@@ -114,5 +117,6 @@ PAPER = Paper(
         "The figures for RepBoTNet-CESA on its main task are the abstract's. The others are worked out from "
         "the differences that the text quotes.",
         "The accuracies on the main task are multiples of 1/205, so CESA's gain over RepBoTNet is two scans.",
+        "Its figures are means over the folds. Ours pool the folds' predictions.",
     ),
 )

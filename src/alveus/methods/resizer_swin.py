@@ -160,7 +160,8 @@ METHODS = {
     "swin": _variant("Swin-T after plain bilinear resizing", resizer=False),
 }
 
-GRAY = {"colouriser": NONE}
+GRAY: dict[str, Any] = {"colouriser": NONE}
+BILINEAR: dict[str, Any] = {"resizer": False}
 PAPER = Paper(
     title="Resizer Swin Transformer based Classification using sMRI for Alzheimer's Disease",
     citation="Huang et al., Applied Sciences 13(16) 9310, 2023",
@@ -180,18 +181,32 @@ PAPER = Paper(
             reported={"accuracy": 99.59, "sensitivity": 99.59, "specificity": 99.58, "precision": 99.83},
             note="On ADNI, from the abstract. Trained and tested on AIBL, its accuracy is 94.01.",
         ),
-        Experiment("swin", "components", "swin", GRAY),
+        Experiment("swin", "components", "swin", GRAY | BILINEAR),
         Experiment(
             "no-colouriser", "components", "resizer-swin", GRAY, note="The paper finds it clearly worse."
         ),
-        Experiment("no-resizer", "components", "swin"),
+        Experiment("no-resizer", "components", "swin", BILINEAR),
         Experiment(
-            "stripped", "stripping", "resizer-swin-stripped", note="The paper finds it slightly better."
+            "stripped",
+            "stripping",
+            "resizer-swin-stripped",
+            {"stripped": True},
+            note="The paper finds it slightly better.",
         ),
         Experiment(
-            "sagittal", "planes", "resizer-swin-sagittal", note="The paper finds it as good as axial."
+            "sagittal",
+            "planes",
+            "resizer-swin-sagittal",
+            {"plane": "sagittal"},
+            note="The paper finds it as good as axial.",
         ),
-        Experiment("coronal", "planes", "resizer-swin-coronal", note="The paper finds it the worst."),
+        Experiment(
+            "coronal",
+            "planes",
+            "resizer-swin-coronal",
+            {"plane": "coronal"},
+            note="The paper finds it the worst.",
+        ),
         *(
             Experiment(
                 f"batch-{batch}-rate-{rate}", "grid", "resizer-swin", {"batch": batch, "learning_rate": rate}

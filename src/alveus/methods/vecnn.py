@@ -72,6 +72,7 @@ METHODS = {
 }
 
 _NO_FIGURE = "The paper describes this choice, and gives no figure."
+_POINTS = "points worse in the paper, presumably of its mean one-against-the-rest accuracy."
 PAPER = Paper(
     title="VECNN, for the diagnosis of Alzheimer's disease from 3D MRI",
     citation="Zhao et al., Frontiers in Neurology, 2024",
@@ -97,12 +98,17 @@ PAPER = Paper(
             {"depths": RESNET_DEPTHS},
             note="Slightly worse in the paper.",
         ),
-        Experiment(
-            "pooling-stem", "ablation", "vecnn", {"stem": "pooling"}, note="0.29 points worse in the paper."
-        ),
-        Experiment("dilated", "ablation", "vecnn", {"dilation": 2}, note="1.16 points worse in the paper."),
+        Experiment("pooling-stem", "ablation", "vecnn", {"stem": "pooling"}, note=f"0.29 {_POINTS}"),
+        Experiment("dilated", "ablation", "vecnn", {"dilation": 2}, note=f"1.16 {_POINTS}"),
         Experiment("large-kernel", "ablation", "vecnn", {"kernel": 7, "convolutions": 1}, note=_NO_FIGURE),
-        Experiment("dense", "ablation", "vecnn", {"depthwise": False, "convolutions": 1}, note=_NO_FIGURE),
+        Experiment(
+            "dense",
+            "ablation",
+            "vecnn",
+            {"depthwise": False, "convolutions": 1},
+            note=f"{_NO_FIGURE} This row changes two things at once: one dense convolution replaces "
+            "three depthwise ones.",
+        ),
         Experiment("relu", "ablation", "vecnn", {"activation": "relu"}, note=_NO_FIGURE),
         Experiment("cn-ad", "tasks", "vecnn", classes="CN,AD"),
         Experiment("cn-mci", "tasks", "vecnn", classes="CN,MCI"),

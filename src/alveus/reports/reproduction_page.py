@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alveus.methods.experiments import Paper, Protocol
+from alveus.methods.experiments import Paper
 from alveus.reports.page import write_page
 
 COLUMNS = {"paper": "paper_split", "person": "by_person"}
@@ -19,13 +19,12 @@ COLUMNS = {"paper": "paper_split", "person": "by_person"}
 class ReproductionPage:
     method: str
     paper: Paper
-    protocol: Protocol  # as it was run
-    by_site: bool
     cohort: str
+    second_cohort: str  # or ""
     classes: Sequence[str]  # of the main task
     synthetic: bool
-    # By experiment, then by "paper" or "person": a `reason`, or `metrics`, `classes`, `leaked`, `epochs`,
-    # `notes` and `departures` (for each setting that is not the paper's, ours and then the paper's).
+    # By experiment, then by "paper" or "person": a `reason`, or `metrics`, `classes`, `leaked`, `shape`,
+    # `epochs`, `notes` and `departures` (for each setting that is not the paper's, ours and the paper's).
     cells: Mapping[str, Mapping[str, Mapping[str, Any]]]
     timings: Mapping[str, Sequence[float]]  # by method: ms before and after fusion
     failed: pd.DataFrame  # path, reason
@@ -57,7 +56,16 @@ def write_reproduction_page(path: Path, page: ReproductionPage) -> None:
         (name, cell) for name, cells in page.cells.items() for cell in cells.values() if "metrics" in cell
     ]
     changed: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    away, published = (
+        {row.name for row in page.paper.experiments if row.other_cohort},
+        page.paper.protocol.shape,
+    )
+    shapes: dict[str, dict[str, None]] = defaultdict(dict)
     for name, cell in scored:
+        split = "split by person" if cell["leaked"] is None else "split by scan"
+        shapes[name if name in away else split][cell["shape"]] = None
+        if name not in away and cell["shape"] != published:
+            changed[split, cell["shape"], published][name] = None
         for setting, (ours, theirs) in cell["departures"].items():
             changed[setting, _as_typed(ours), _as_typed(theirs)][name] = None
     every = len({name for name, _ in scored})
@@ -69,6 +77,7 @@ def write_reproduction_page(path: Path, page: ReproductionPage) -> None:
         "reproduction.html",
         page=page,
         synthetic=page.synthetic,
+        shapes=shapes,
         epochs=sorted({count for _, cell in scored for count in cell["epochs"]}),
         leaked=[cell["leaked"] for _, cell in scored if cell["leaked"] is not None],
         departures=pd.DataFrame(departures, columns=["setting", "here", "the paper's", "rows"]),

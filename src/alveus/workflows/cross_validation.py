@@ -16,14 +16,17 @@ from alveus.evaluation.calibration import fit_temperature
 from alveus.evaluation.decisions import decide
 from alveus.evaluation.folds import hold_out, require_apart, row_weights
 from alveus.methods.classifier import Classifier, fitted_logits, held_out_logits, pooled
+from alveus.methods.identity import method_identity
 from alveus.methods.method import Fit, Method, Task
 from alveus.runtime.cache import Cache, Entry, digest
+from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
 from alveus.training.loop import History, Sitting
 from alveus.views.scans import Scans
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 VALIDATION_SHARE = 0.25  # of each fold's training people
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads would share torch's random numbers
 
@@ -74,7 +77,7 @@ def plan_jobs(
     name: str, method: Method, task: Task, splits: Sequence[Split], seed: int, work: Path, keep: bool = False
 ) -> list[Job]:
     """A job's folder is named for all that decides its result, so old work is never taken for new."""
-    jobs = []
+    jobs, identity = [], method_identity(method)
     for split in splits:
         parts = [
             part.where(~(part.rows["quality"] < method.minimum_quality))
@@ -87,7 +90,7 @@ def plan_jobs(
             )
         columns = ["key", "pet_key", "subject", "visit", "label", "age", "sex"]
         used = [part.rows[columns].to_numpy(object).tolist() for part in parts]
-        folder = work / digest([name, method, task, seed, split.fold, used, keep])
+        folder = work / digest([name, identity, task, seed, split.fold, used, keep])
         sitting = Sitting(f"{name}, fold {split.fold}", (seed, split.fold), folder, split.train.compute)
         jobs += [Job(method, task, Split(split.fold, *parts), sitting, keep)] if len(parts[2]) else []
     return jobs
@@ -96,22 +99,36 @@ def plan_jobs(
 def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
     """Run the jobs of every plan side by side, and gather each plan's outcome."""
     jobs = [job for plan in plans.values() for job in plan]
-    compute, waiting = jobs[0].sitting.compute, [job for job in jobs if not is_done(job)]
-    run_jobs(run_job, [job for job in waiting if job.method.quick], "Fitting", compute, here=True)
-    long = [job for job in waiting if not job.method.quick]
-    if long and not compute.cluster and compute.torch_device().type == "cuda":
+    compute, quick = jobs[0].sitting.compute, [job for job in jobs if job.method.quick and not is_done(job)]
+    run_jobs(run_job, quick, "Fitting", compute, seconds=0)
+    long = [job for job in jobs if not job.method.quick]
+    waiting = [job for job in long if not is_done(job)]
+    if compute.cluster:
+        _train(waiting, compute)
+    elif waiting and compute.torch_device().type == "cuda":
         gpus = torch.cuda.device_count() if compute.torch_device().index is None else 1
-        compute = replace(compute, jobs=compute.jobs or gpus)
-        long = (
-            [_on_gpu(job, index % gpus) for index, job in enumerate(long)]
-            if gpus > compute.ddp == 1
-            else long
-        )
-    results = run_jobs(run_job, long, "Training folds", compute, here=compute.ddp > 1)
-    for job, result in zip(long, results, strict=True):
+        if gpus > compute.ddp == 1:
+            waiting = [_on_gpu(job, index % gpus) for index, job in enumerate(waiting)]
+        _train(waiting, replace(compute, jobs=compute.jobs or gpus))
+    else:
+        for shift in shifts(long, compute.processes):
+            if not all(map(is_done, shift)):
+                # With its finished jobs, so that the rest keep their share of threads, and their last digits.
+                _train(shift, compute)
+    return {key: _gather(plan) for key, plan in plans.items()}
+
+
+def shifts(jobs: Sequence[T], processes: int) -> list[Sequence[T]]:
+    """Where the last few jobs would leave half of the cores idle, they run apart, and share all the cores."""
+    full = len(jobs) // processes * processes
+    return [jobs[:full], jobs[full:]] if full and 0 < 2 * (len(jobs) - full) <= processes else [jobs]
+
+
+def _train(jobs: Sequence[Job], compute: Compute) -> None:
+    seconds = 0 if compute.ddp > 1 else np.inf  # each job then starts processes of its own
+    for job, result in zip(jobs, run_jobs(run_job, jobs, "Training folds", compute, seconds), strict=True):
         if isinstance(result, ScanError):
             raise AlveusError(f"{job.sitting.name} stopped: {result} The same command resumes.")
-    return {key: _gather(plan) for key, plan in plans.items()}
 
 
 def run_job(job: Job) -> Entry:

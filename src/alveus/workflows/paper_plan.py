@@ -10,11 +10,12 @@ from alveus.methods.experiments import Experiment, Paper, Protocol
 from alveus.methods.method import Method
 from alveus.methods.registry import check_methods, choose_methods
 from alveus.methods.settings import with_settings
+from alveus.runtime.cache import digest
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.workflows.cross_validation import Job, Split, plan_jobs
 from alveus.workflows.options import ReproduceOptions
-from alveus.workflows.paper_splits import across_cohorts, by_person, by_scan, leaked_share
+from alveus.workflows.paper_splits import across_cohorts, by_person, by_scan, leaked_share, shape_by_person
 from alveus.workflows.rows import labelled_rows
 from alveus.workflows.study import Study, open_study, prepare_study, views_of
 
@@ -31,6 +32,7 @@ class Cell:
     repeats: list[list[Job]] = field(default_factory=list)
     reason: str = ""  # why it cannot run
     notes: Sequence[str] = ()
+    shape: str = ""  # of its split, in words
 
     @property
     def jobs(self) -> list[Job]:
@@ -51,7 +53,7 @@ class Planner:
     def __init__(
         self, paper: Paper, cohort: Cohort, second: Cohort | None, options: ReproduceOptions, compute: Compute
     ) -> None:
-        self.paper, self.cohort, self.second = paper, cohort, second
+        self.paper, self.cohort = paper, cohort
         self.options, self.compute = options, compute
         names = list(dict.fromkeys(experiment.method for experiment in paper.experiments))
         self.named = choose_methods(names, (), options.recipe, options.changes(), options.epochs)
@@ -60,6 +62,7 @@ class Planner:
         }
         self.protocol: Protocol = replace(paper.protocol, folds=options.folds or paper.protocol.folds)
         self.main = self._open(cohort, options.classes or self._paper_classes())
+        self.second = self._open_second(second) if second else None
         self.studies: list[Study] = []  # those that have been prepared
 
     def plan(self, experiments: Sequence[Experiment], work: Path) -> list[Cell]:
@@ -87,11 +90,15 @@ class Planner:
             least = self.methods[row.name].minimum_quality
             if poor := (study.scans.rows["quality"] < least).sum():
                 notes[row.name].append(f"Scans of quality under {least:g} are left out: {poor}.")
-            second = self._second_study(study, row) if row.other_cohort else None
+            second = None
+            if row.other_cohort and self.second:
+                second = self._prepare(self.second, {row.name: self.methods[row.name]})
             for column in self.columns:
                 try:
-                    repeats = [self._jobs(row, column, study, second, seed, work) for seed in self._seeds]
-                    cells.append(Cell(row, column, repeats, notes=notes[row.name]))
+                    drawn = {seed: self._splits(column, study, second, seed) for seed in self._seeds}
+                    repeats = [self._jobs(row, study, each[0], seed, work) for seed, each in drawn.items()]
+                    shape = drawn[self.options.seed][1]
+                    cells.append(Cell(row, column, repeats, notes=notes[row.name], shape=shape))
                 except AlveusError as error:
                     cells.append(Cell(row, column, reason=str(error)))
         return cells
@@ -111,42 +118,51 @@ class Planner:
             raise AlveusError("It needs a second cohort, given with --test.")
         return check_methods({row.method: self.methods[row.name]}, study.task)
 
-    def _jobs(
-        self, row: Experiment, column: str, study: Study, second: Study | None, seed: int, work: Path
-    ) -> list[Job]:
-        """Where the two columns' splits are the same, so are their jobs, which then run once."""
-        scans, splits = study.scans, list[Split]()
+    def _splits(self, column: str, study: Study, second: Study | None, seed: int) -> tuple[list[Split], str]:
+        """The splits, and their shape in words."""
+        scans, protocol, by_site = study.scans, self.protocol, self.options.by_site
         if second:
-            splits = across_cohorts(scans, second.scans, self.protocol, seed)
-        elif column == "paper" and self.protocol.unit == "scan" and not scans.rows["subject"].is_unique:
-            splits = by_scan(scans, self.protocol, seed)
-        else:
-            splits = by_person(scans, self.protocol, seed, self.options.by_site)
-        jobs = plan_jobs(row.name, self.methods[row.name], study.task, splits, seed, work)
-        owner = row.shares_parts_with or row.name
-        if not any(other.shares_parts_with == owner for other in self.paper.experiments):
+            split, in_both = across_cohorts(scans, second.scans, protocol, seed)
+            return [split], f"a test on the second cohort. People left out, as they are in both: {in_both}"
+        if column == "paper" and protocol.unit == "scan" and not scans.rows["subject"].is_unique:
+            return by_scan(scans, protocol, seed), protocol.shape
+        splits = by_person(scans, protocol, seed, by_site)
+        return splits, shape_by_person(scans, protocol, splits, by_site)
+
+    def _jobs(self, row: Experiment, study: Study, splits: list[Split], seed: int, work: Path) -> list[Job]:
+        """Columns with the same splits, and rows with the same settings, get the same jobs, run once."""
+
+        def planned(name: str) -> list[Job]:
+            first = next(other for other, method in self.methods.items() if method == self.methods[name])
+            return plan_jobs(first, self.methods[name], study.task, splits, seed, work)
+
+        jobs = [
+            replace(job, sitting=replace(job.sitting, name=f"{row.name}, fold {job.split.fold}"))
+            for job in planned(row.name)
+        ]
+        if len(self.paper.sharing_with(row)) == 1:
             return jobs
-        owners = plan_jobs(owner, self.methods[owner], study.task, splits, seed, work)
-        folders = [work / PARTS / job.sitting.folder.name for job in owners]
+        # What --set changes for this method alone may bear on the parts.
+        targets = {target.rpartition(":"): value for target, value in self.options.changes().items()}
+        own = digest({key: value for (only, _, key), value in targets.items() if only == row.method})
+        owners = planned(row.shares_parts_with or row.name)
         return [
-            replace(job, sitting=replace(job.sitting, shared=at))
-            for job, at in zip(jobs, folders, strict=True)
+            replace(job, sitting=replace(job.sitting, shared=work / PARTS / owner.sitting.folder.name / own))
+            for job, owner in zip(jobs, owners, strict=True)
         ]
 
-    def _second_study(self, study: Study, row: Experiment) -> Study:
-        assert self.second is not None
-        rows, _ = labelled_rows(self.second.table, study.classes)
-        if set(rows["label"]) != set(study.task.classes):
+    def _open_second(self, cohort: Cohort) -> Study:
+        task = self.main.task
+        rows, _ = labelled_rows(cohort.table, self.main.classes)
+        if set(rows["label"]) != set(task.classes):
+            raise AlveusError(f"The --test cohort needs scans of each class: {', '.join(task.classes)}.")
+        second = self._open(replace(cohort, table=rows), list(task.classes), task.paired)
+        if second.task != task:
             raise AlveusError(
-                f"The --test cohort needs scans of each class: {', '.join(study.task.classes)}."
-            )
-        second = self._open(replace(self.second, table=rows), list(study.task.classes), study.task.paired)
-        if second.task != study.task:
-            raise AlveusError(
-                f"The --test cohort has {second.task.modality} scans, the first {study.task.modality}. "
+                f"The --test cohort has {second.task.modality} scans, the first {task.modality}. "
                 "Give two cohorts of one kind."
             )
-        return self._prepare(second, {row.name: self.methods[row.name]})
+        return second
 
     def _open(self, cohort: Cohort, classes: str | list[str] | None, pairs: bool | None = None) -> Study:
         pairs = self.options.pairs if pairs is None else pairs

@@ -22,6 +22,15 @@ def by_person(scans: Scans, protocol: Protocol, seed: int, by_site: bool = False
     return [_tested_once(scans.where(~tested), scans.where(tested), protocol, seed + 1)]
 
 
+def shape_by_person(scans: Scans, protocol: Protocol, splits: list[Split], by_site: bool) -> str:
+    """What `by_person` made, in words: sites and a table's own folds take the protocol's place."""
+    if by_site:
+        return f"{len(splits)} folds, one for each site"
+    if protocol.folds and (scans.rows["fold"] != "").any():
+        return f"{len(splits)} folds, from the table's fold column"
+    return protocol.shape
+
+
 def by_scan(scans: Scans, protocol: Protocol, seed: int) -> list[Split]:
     """The leaky split, in which each scan or image passes for a person. The column `person` has the truth."""
     rows, each = scans.rows, np.arange(len(scans))
@@ -29,8 +38,11 @@ def by_scan(scans: Scans, protocol: Protocol, seed: int) -> list[Split]:
     return by_person(replace(scans, rows=apart), protocol, seed)
 
 
-def across_cohorts(first: Scans, second: Scans, protocol: Protocol, seed: int) -> list[Split]:
-    """Train on the first, and test on those of the second who, by their IDs and images, are not in it."""
+def across_cohorts(first: Scans, second: Scans, protocol: Protocol, seed: int) -> tuple[Split, int]:
+    """Train on the first, and test on those of the second who, by their IDs and images, are not in it.
+
+    Also gives how many people are in both.
+    """
     later = second.rows.assign(visit=second.rows["visit"] + first.rows["visit"].max() + 1)
     rows = pd.concat([first.rows.assign(tested=False), later.assign(tested=True)], ignore_index=True)
     scans = find_people(replace(first, rows=rows.assign(subject=rows["given_subject"])), True).scans
@@ -41,7 +53,8 @@ def across_cohorts(first: Scans, second: Scans, protocol: Protocol, seed: int) -
         raise AlveusError(
             "By their IDs or images, everyone in the --test cohort is also in the first cohort."
         )
-    return [_tested_once(rest, test, protocol, seed)]
+    in_both = set(scans.rows["subject"][scans.rows["tested"]]) & set(rest.rows["subject"])
+    return _tested_once(rest, test, protocol, seed), len(in_both)
 
 
 def leaked_share(splits: list[Split]) -> float:

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from alveus.methods.experiments import Experiment, Paper
 from alveus.methods.registry import check_methods, find_method, find_paper
 from alveus.methods.settings import settings_of, with_settings
 from alveus.reports.reproduction_page import ReproductionPage, summary_table, write_reproduction_page
-from alveus.runtime.cache import digest
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import write_json, write_table
@@ -27,13 +26,10 @@ from alveus.workflows.cross_validation import cross_validate, is_done, keep_only
 from alveus.workflows.durations import expected_seconds, in_words, prediction_ms
 from alveus.workflows.options import ReproduceOptions, split_options
 from alveus.workflows.outputs import require_not_a_run
-from alveus.workflows.paper_plan import PARTS, Cell, Planner
+from alveus.workflows.paper_plan import Cell, Planner
+from alveus.workflows.paper_record import JOBS, RECORD, Record, begin_record, open_record, with_test_cohort
 from alveus.workflows.rows import cohort_name, is_synthetic, listing
-from alveus.workflows.saved_model import read_versioned
 
-FORMAT = 1
-RECORD = "reproduce.json"
-JOBS = ".jobs"  # each job's result, so that none is run twice
 TIMING = "timing"  # what --rows calls a paper's prediction times
 
 
@@ -60,30 +56,41 @@ def reproduce(
     plan, reading, compute = split_options(options, ReproduceOptions, ReadOptions, Compute)
     compute.torch_device()
     paper, out = find_paper(method), Path(out).absolute()
-    if test and not any(row.other_cohort for row in paper.experiments):
-        added = Experiment("other-cohort", "cohorts", method, note="Not in the paper.", other_cohort=True)
-        paper = replace(paper, experiments=(*paper.experiments, added))
+    paper = _with_other_cohort(paper, {"other-cohort": method} if test else {})
     experiments, timed = _chosen(paper, rows)
     require_not_a_run(out)
     second = read_cohort(Path(test), reading) if test else None
     planner = Planner(paper, read_cohort(Path(cohort), reading), second, plan, compute)
 
     with run_folder.alone_in(out):
-        record = _open_record(out, planner)
+        record = open_record(out, planner)
+        if test:
+            record = with_test_cohort(record, planner, Path(test))
         cells = planner.plan(experiments, out / JOBS)
         if cells and not any(cell.jobs for cell in cells):
             raise AlveusError(
                 f"No experiment can run on {cohort}. {cells[0].experiment.name}: {cells[0].reason}"
             )
-        _begin(out, record)
+        begin_record(out, record)
         page = _page(method, Path(cohort), planner, record)
         if timed:
             record["timings"] |= _timings(planner)
         broken = _run(cells, out, record, page)
-        shutil.rmtree(out / JOBS / PARTS, ignore_errors=True)
+        _drop_used_parts(paper, cells, record)
         _write(out, record, page)
     failed = listing(planner.main.failed, *(study.failed for study in planner.studies), broken)
     return Reproduced(summary_table(page), out / "report.html", failed.drop_duplicates(ignore_index=True))
+
+
+def _with_other_cohort(paper: Paper, rows: dict[str, str]) -> Paper:
+    """With these rows of these methods, unless the paper has its own test on a second cohort."""
+    if any(row.other_cohort for row in paper.experiments):
+        return paper
+    added = [
+        Experiment(name, "cohorts", method, note="Not in the paper.", other_cohort=True)
+        for name, method in rows.items()
+    ]
+    return replace(paper, experiments=(*paper.experiments, *added))
 
 
 def _chosen(paper: Paper, rows: str | Sequence[str]) -> tuple[list[Experiment], bool]:
@@ -102,32 +109,7 @@ def _chosen(paper: Paper, rows: str | Sequence[str]) -> tuple[list[Experiment], 
     return chosen, not asked or TIMING in asked
 
 
-def _open_record(out: Path, planner: Planner) -> dict[str, Any]:
-    """What an earlier call with the same scans and settings found here, or else a new record."""
-    options = asdict(planner.options)
-    decisive = {name: options[name] for name in options.keys() - {"overwrite", "split", "set"}}
-    scans = planner.main.scans.rows[["key", "pet_key"]].to_numpy(object).tolist()
-    table = planner.cohort.table[["path", "subject", "visit", "label", "fold"]].to_numpy(object).tolist()
-    identity = digest([planner.named, sorted(decisive.items()), scans, table])
-    earlier = read_versioned(out / RECORD, FORMAT) if (out / RECORD).exists() else {}
-    if earlier.get("identity") == identity:
-        return earlier
-    if not planner.options.overwrite and (earlier or (out / "report.html").exists()):
-        what = "experiments with other scans, labels or settings" if earlier else "another command's report"
-        raise AlveusError(f"{out} holds {what}. Give another --out, or --overwrite to replace it.")
-    return {"format": FORMAT, "identity": identity, "options": options, "cells": {}, "timings": {}}
-
-
-def _begin(out: Path, record: dict[str, Any]) -> None:
-    """Clear away the scores of an overwritten record, and nothing else."""
-    earlier = read_versioned(out / RECORD, FORMAT) if (out / RECORD).exists() else record
-    if earlier["identity"] != record["identity"]:
-        for name in earlier["cells"]:
-            shutil.rmtree(run_folder.method_folder(out, name), ignore_errors=True)
-    write_json(out / RECORD, record)
-
-
-def _run(cells: list[Cell], out: Path, record: dict[str, Any], page: ReproductionPage) -> pd.DataFrame:
+def _run(cells: list[Cell], out: Path, record: Record, page: ReproductionPage) -> pd.DataFrame:
     """An experiment at a time, so that the report grows as they end. Gives those that broke down."""
     rows = {name: list(group) for name, group in groupby(cells, lambda cell: cell.experiment.name)}
     expected = _announce(rows)
@@ -143,12 +125,23 @@ def _run(cells: list[Cell], out: Path, record: dict[str, Any], page: Reproductio
             except AlveusError as error:
                 stored[cell.column] = {"reason": str(error)}
                 broken.append((name, str(error)))
+        _write(out, record, page)
         if expected[name]:
             done += expected[name]
-            _write(out, record, page)
             if (left := (time.monotonic() - start) * (sum(expected.values()) / done - 1)) > 90:
                 say(f"{name} is done. At this pace, the rest will take {in_words(left)}.")
     return pd.DataFrame(broken, columns=["path", "reason"])
+
+
+def _drop_used_parts(paper: Paper, cells: list[Cell], record: Record) -> None:
+    """Shared networks go once each row that shares them has its scores, or cannot run on this cohort."""
+    settled = {(cell.experiment.name, cell.column) for cell in cells if not cell.jobs}
+    for name, row in record["cells"].items():
+        settled |= {(name, column) for column, found in row.items() if "metrics" in found}
+    for cell in cells:
+        if all((name, cell.column) in settled for name in paper.sharing_with(cell.experiment)):
+            for folder in {job.sitting.shared.parent for job in cell.jobs if job.sitting.shared}:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _announce(rows: dict[str, list[Cell]]) -> dict[str, float]:
@@ -157,7 +150,7 @@ def _announce(rows: dict[str, list[Cell]]) -> dict[str, float]:
     for name, row in rows.items():
         jobs = {job.sitting.shared or job.sitting.folder: job for cell in row for job in cell.jobs}
         waiting = [job for folder, job in jobs.items() if folder not in counted and not is_done(job)]
-        counted |= {job.sitting.shared for job in waiting}
+        counted |= {job.sitting.shared or job.sitting.folder for job in waiting}
         expected[name] = sum(expected_seconds(waiting)) if waiting else 0.0
         if waiting:
             say(f"{name}: {len(waiting)} to train, {in_words(expected[name])}")
@@ -168,7 +161,7 @@ def _announce(rows: dict[str, list[Cell]]) -> dict[str, float]:
     return expected
 
 
-def _scored(cell: Cell, folder: Path, record: dict[str, Any]) -> dict[str, Any]:
+def _scored(cell: Cell, folder: Path, record: Record) -> dict[str, Any]:
     """Run a cell's jobs, and write its scores. The paper's column counts every visit, as papers do."""
     outcomes = list(cross_validate(dict(enumerate(cell.repeats))).values())
     for job in cell.jobs:
@@ -188,6 +181,7 @@ def _scored(cell: Cell, folder: Path, record: dict[str, Any]) -> dict[str, Any]:
         "metrics": metrics["all_visits"] if cell.column == "paper" else metrics | {"all_visits": None},
         "classes": job.task.classes,
         "leaked": cell.leaked,
+        "shape": cell.shape,
         "epochs": [value for name, value in used.items() if name.endswith(".epochs")],
         "departures": {
             name: [value, published[name]] for name, value in used.items() if value != published[name]
@@ -197,7 +191,7 @@ def _scored(cell: Cell, folder: Path, record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _timings(planner: Planner) -> dict[str, tuple[float, float]]:
-    methods = {timing.method: planner.named[timing.method] for timing in planner.paper.timings}
+    methods = {timing.method: planner.methods[timing.method] for timing in planner.paper.timings}
     check_methods(methods, planner.main.task)
     times = {
         name: prediction_ms(method, planner.main.task, planner.compute) for name, method in methods.items()
@@ -207,15 +201,15 @@ def _timings(planner: Planner) -> dict[str, tuple[float, float]]:
     return times
 
 
-def _page(method: str, cohort: Path, planner: Planner, record: dict[str, Any]) -> ReproductionPage:
+def _page(method: str, cohort: Path, planner: Planner, record: Record) -> ReproductionPage:
     studies, options = planner.studies or [planner.main], planner.options
+    test = record["test"] or {"name": "", "rows": {}}  # which an earlier call may have given
     facts = {"recipe": options.recipe, "seed": options.seed, "repeats": options.repeats}
     return ReproductionPage(
         method=method,
-        paper=planner.paper,
-        protocol=planner.protocol,
-        by_site=options.by_site,
+        paper=_with_other_cohort(planner.paper, test["rows"]),
         cohort=cohort_name(cohort),
+        second_cohort=test["name"],
         classes=planner.main.task.classes,
         synthetic=is_synthetic(planner.main.scans.rows),
         cells=record["cells"],
@@ -226,7 +220,7 @@ def _page(method: str, cohort: Path, planner: Planner, record: dict[str, Any]) -
     )
 
 
-def _write(out: Path, record: dict[str, Any], page: ReproductionPage) -> None:
+def _write(out: Path, record: Record, page: ReproductionPage) -> None:
     write_json(out / RECORD, record)
     write_table(out / "results.tsv", summary_table(page))
     write_reproduction_page(out / "report.html", page)

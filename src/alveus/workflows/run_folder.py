@@ -83,7 +83,7 @@ def earlier_record(run: Path, identity: str, overwrite: bool) -> dict[str, Any] 
     if not overwrite:
         state = "a finished" if record.get("finished") else "an unfinished"
         raise AlveusError(
-            f"{run} holds {state} run with other scans, labels or settings. "
+            f"{run} holds {state} run with other scans, labels or settings, or other weights. "
             "Give another --out, or --overwrite to replace it."
         )
     return None

@@ -16,6 +16,7 @@ from alveus.evaluation.confounds import confound_scores
 from alveus.evaluation.folds import assign_folds
 from alveus.evaluation.metrics import score
 from alveus.methods.familiarity import coarse_views
+from alveus.methods.identity import method_identity
 from alveus.methods.method import Method
 from alveus.methods.registry import check_methods, choose_methods
 from alveus.reports.run_page import MethodResult, RunPage, write_run_page
@@ -93,10 +94,9 @@ def _record(study: Study, methods: dict[str, Method], plan: TrainOptions) -> dic
     settings = {name: value for name, value in asdict(plan).items() if name not in ("overwrite", "set")}
     decisive = {"task": study.task, "methods": methods, "options": settings}
     columns = ["path", "key", "pet_key", "subject", "visit", "slice", "label", "age", "sex", "site", "fold"]
+    inputs = [rows[columns].to_numpy(object).tolist(), [method_identity(each) for each in methods.values()]]
     return {
-        "identity": digest(
-            [decisive, rows[columns].to_numpy(object).tolist(), version("alveus"), VIEW_VERSION]
-        ),
+        "identity": digest([decisive, inputs, version("alveus"), VIEW_VERSION]),
         **decisive,
         "seed": plan.seed,
         "versions": run_folder.package_versions(),
