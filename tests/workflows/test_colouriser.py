@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -6,8 +7,8 @@ from skimage.color import rgb2lab
 
 from alveus.methods.colouriser_file import read_colouriser
 from alveus.runtime.errors import AlveusError
-from alveus.training.colouring import colour_bins, colour_prior, rarity, soft_targets
-from alveus.workflows.colouriser import colouriser
+from alveus.training.colouring import Colouring, colour_bins, colour_prior, rarity, soft_targets
+from alveus.workflows.colouriser import TrainedColouriser, colouriser
 
 
 def landscape(random):
@@ -64,3 +65,27 @@ def test_rare_colours_weigh_more():
     counts[[50, 250]] = 99, 1
     weights = rarity(colour_prior(counts))
     assert weights[50] < 1 < weights[250] < weights[150]
+
+
+def test_the_loss_is_cross_entropy_with_the_five_nearest_bins_times_the_nearests_weight(tmp_path):
+    Image.new("RGB", (24, 24), (200, 80, 40)).save(path := tmp_path / "red.png")
+    random = np.random.default_rng(0)
+    logits, weights = random.normal(size=313), random.uniform(0.5, 5, 313)
+    distances = np.linalg.norm(colour_bins().numpy() - rgb2lab(np.uint8([200, 80, 40]))[1:], axis=1)
+    nearest = distances.argsort()[:5]
+    shares = np.exp(-(distances[nearest] ** 2) / 50)
+    surprise = np.log(np.exp(logits).sum()) - np.average(logits[nearest], weights=shares)
+
+    def network(lightness):
+        return torch.tensor(logits).view(1, 313, 1, 1).expand(len(lightness), -1, 4, 4)
+
+    lesson = Colouring([path], [path], torch.tensor(weights), 16)
+    loss = lesson.loss(network, lesson.draw(random)[:2], torch.device("cpu"))
+    assert loss.item() == pytest.approx(weights[nearest[0]] * surprise, rel=1e-4)
+
+
+@pytest.mark.parametrize(("plain", "weighed", "warned"), [(29, 40, True), (9, 50, True), (9, 40, False)])
+def test_losing_to_gray_by_either_distance_is_said(plain, weighed, warned, tmp_path):
+    last = {"error": plain, "gray_error": 13, "rebalanced_error": weighed, "gray_rebalanced_error": 44}
+    result = TrainedColouriser(tmp_path, 64, pd.DataFrame([last]), pd.DataFrame())
+    assert ("no better than gray" in str(result)) == warned

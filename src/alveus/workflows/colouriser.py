@@ -32,7 +32,7 @@ from alveus.workflows.options import split_options
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
 HELD_OUT, MOST_HELD_OUT = 0.2, 500
 LEAST_COLOUR = 2  # the mean difference between a pixel's largest and smallest byte; less is a gray picture
-WORTH_PROCESSES = 500
+PER_PHOTOGRAPH = 0.008  # rough seconds to read one
 LIMITS = {"epochs": (1, 100_000), "width": (1, 128), "pixels": (16, 512), "seed": (0, 2**31)}
 
 
@@ -52,8 +52,10 @@ class TrainedColouriser:
             f"(gray: {last.gray_error:.1f}); weighed by rarity, {last.rebalanced_error:.1f} "
             f"(gray: {last.gray_rebalanced_error:.1f})."
         )
-        if last.rebalanced_error >= last.gray_rebalanced_error:
-            lines.append("That is no better than gray. Train it on more photographs.")
+        plain, weighed = last.error >= last.gray_error, last.rebalanced_error >= last.gray_rebalanced_error
+        if plain or weighed:
+            which = "That" if plain and weighed else f"The {'first' if plain else 'second'}"
+            lines.append(f"{which} is no better than gray. Train it on more photographs.")
         return "\n".join([*lines, f"Use it with: --method resizer-swin --set colouriser={self.file}{width}"])
 
 
@@ -105,7 +107,7 @@ def colouriser(
 def _survey(folder: Path, side: int, compute: Compute) -> tuple[dict[Path, np.ndarray], pd.DataFrame]:
     """The colours of each usable photograph, and why the others are not."""
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
-    results = run_jobs(partial(_colours, side=side), paths, "Reading", compute, len(paths) < WORTH_PROCESSES)
+    results = run_jobs(partial(_colours, side=side), paths, "Reading", compute, PER_PHOTOGRAPH * len(paths))
     found = dict(zip(paths, results, strict=True))
     counts = {path: result for path, result in found.items() if isinstance(result, np.ndarray)}
     if len(counts) < 2:
