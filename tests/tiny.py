@@ -12,6 +12,7 @@ TINY = {
         "aggregator_width": 4,
         "attention_stride": 1,
         "epoch_slices": 9,
+        "learning_rate": 2e-3,  # so that its closed gates open within three steps
     },
     "SupportVectors": {"spacing": 8},
     "NaiveBayes": {"spacing": 8},
@@ -39,7 +40,12 @@ TINY = {
     },
 }
 # Parameters that the method's page documents as inert, as a pattern of their names.
-INERT = {}
+INERT = {
+    # The gains before a depthwise convolution and its batch norm, and the bias of the patch stem.
+    "VECNNMethod": r"(reduce|middle\.[01])\.norm\.weight$|stem\.norm\.bias$",
+    # A batch norm removes the coarsest scale's bias; and the other too, where that scale is one pixel.
+    "Dual": r"projections\.3\.bias$|down_to_fourth\.1\.long\.0\.1\.bias$",
+}
 
 
 def tiny_settings(method):

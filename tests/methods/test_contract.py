@@ -39,15 +39,21 @@ def study(tmp_path_factory):
 
 @pytest.fixture
 def last_gradients():
-    """For each parameter that an optimiser holds, whether it had a gradient at its third step or later."""
+    """For each parameter that an optimiser holds, whether it had a gradient at its third step or later.
+
+    One that float32 cannot tell from zero beside the step's largest is a rounding error, and does not count.
+    """
     steps, learning = Counter(), {}
 
     def note(optimiser, *_):
         steps[optimiser] += 1
-        for group in optimiser.param_groups:
-            for parameter in group["params"]:
-                moves = steps[optimiser] >= 3 and parameter.grad is not None and bool(parameter.grad.any())
-                learning[parameter] = learning.get(parameter, False) or moves
+        parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        sizes = [0 if each.grad is None else each.grad.abs().max().item() for each in parameters]
+        rounding = torch.finfo(torch.float32).eps * max(sizes)
+        for parameter, size in zip(parameters, sizes, strict=True):
+            learning[parameter] = learning.get(parameter, False) or (
+                steps[optimiser] >= 3 and size > rounding
+            )
 
     with register_optimizer_step_pre_hook(note):
         yield learning

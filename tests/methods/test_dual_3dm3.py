@@ -1,6 +1,8 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -14,6 +16,7 @@ from alveus.methods.dual_3dm3 import DEFAULT, PUBLISHED
 from alveus.methods.method import Task
 from alveus.methods.pretrained import timm_network
 from alveus.methods.settings import with_settings
+from alveus.networks.dual_3dm3 import MEAN, SPREAD, TISSUES
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.training.loop import Sitting
@@ -90,6 +93,40 @@ def test_both_modalities_can_be_explained_through_the_frozen_layers(frozen, scan
     method, task, fit, _ = frozen
     inputs = [torch.tensor(each)[None].requires_grad_() for each in scans[1].read(method.views(task), 0)]
     assert all(gradient.any() for gradient in torch.autograd.grad(fit.network(*inputs)[0, 1], inputs))
+
+
+def test_the_segmenter_learns_the_tissues_and_masking_keeps_gray_and_white_matter_alone(tmp_path):
+    """On made-up slices of squares, each as bright as its tissue is in a T1."""
+    brightness = {"background": 0.0, "csf": 0.4, "gm": 0.8, "wm": 1.2}
+    squares = np.random.default_rng(0).permuted([list(brightness)] * 26, axis=1)
+    tissues = squares.reshape(-1, 2, 2, 1).repeat(16, axis=1).repeat(16, axis=2)
+    maps = {name: np.float32(tissues == name) for name in brightness}
+    maps["brain"] = sum(value * maps[name] for name, value in brightness.items())
+
+    def people(chosen):
+        rows = pd.DataFrame({"subject": chosen, "visit": chosen, "label": "CN", "slice": 0})
+        return SimpleNamespace(
+            rows=rows, read=lambda views, row: [maps[view.content][chosen[row]] for view in views]
+        )
+
+    method, task = (
+        with_settings(TINY, {"slices": 1, "width": 8, "batch": 2, "epoch_slices": 24, "learning_rate": 0.05}),
+        Task(CLASSES, "T1"),
+    )
+    sitting = Sitting("dual", (0, 1), tmp_path, Compute(jobs=1, precision="fp32"))
+    sitting.reseed()
+    masking = method.build(task).network.masking
+    for module in masking.modules():
+        module.momentum = 0.5  # so that the batch norms keep up in so few steps
+    method.fit_masking(masking, task, people(range(2, len(tissues))), people([1]), sitting)
+
+    unseen, truth = torch.tensor(maps["brain"][0]).permute(2, 0, 1)[None], tissues[0, ..., 0]
+    found = np.array(TISSUES)[masking.segmenter(unseen)[0].argmax(dim=0)]
+    kept = masking([unseen], torch.zeros(1, dtype=int))[0][0, 0].detach().numpy() * SPREAD + MEAN
+    for name in ("csf", "gm", "wm"):
+        dice = 2 * ((found == name) & (truth == name)).sum() / ((found == name).sum() + (truth == name).sum())
+        assert dice > 0.7
+        assert kept[truth == name].mean() / brightness[name] == pytest.approx(int(name != "csf"), abs=0.4)
 
 
 def test_each_arm_reads_its_own_scan_and_only_a_t1_is_segmented():

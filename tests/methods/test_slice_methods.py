@@ -19,6 +19,7 @@ from alveus.methods.settings import has_setting, with_settings
 from alveus.networks.colouriser import Colouriser
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
+from alveus.training.eagle_search import EagleSearch
 from alveus.training.loop import Sitting
 from alveus.views.frozen import Frozen
 from alveus.workflows.options import TrainOptions
@@ -127,6 +128,13 @@ def test_fused_rows_share_their_networks_and_the_shortcut_is_the_network(cohort,
         found = logits(fit.network, method, task, test)
         np.testing.assert_allclose(fit.shortcut(test), found, atol=1e-3)
         assert (found.argmax(axis=1) == task.labels(test)).all()
+
+
+def test_the_fused_classifier_reads_the_half_that_the_search_found(cohort, tmp_path, monkeypatch):
+    found, search = [], EagleSearch.best_half
+    monkeypatch.setattr(EagleSearch, "best_half", lambda *all: found.append(search(*all)) or found[-1])
+    network = fitted(tiny("irbwsa-vit", networks="vit"), cohort, tmp_path).network.network
+    assert [half.tolist() for half in found] == [network.classifier.chosen.tolist()]
 
 
 def test_an_epoch_has_as_many_slices_of_each_class_and_only_training_peoples(cohort):

@@ -52,6 +52,13 @@ def trained(network, x):
         ("vecnn", 3, {"convolutions": 1}, 13_769_155),
         ("vecnn", 3, {"convolutions": 1, "depthwise": False}, 52_467_715),
         ("vecnn", 3, {"depthwise": False}, 130_120_963),
+        # torchvision's, with 2 classes out, a stem of 7 x 7 x 7 on one channel, and 3 x 3 x 3 for each 3 x 3
+        (
+            "resnet50-3d",
+            2,
+            {},
+            23_512_130 + 64 * (343 - 147) + 18 * (3 * 64**2 + 4 * 128**2 + 6 * 256**2 + 3 * 512**2),
+        ),
     ],
 )
 def test_parameter_counts(name, classes, changes, parameters):

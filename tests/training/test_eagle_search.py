@@ -17,7 +17,10 @@ def test_it_finds_planted_features_better_than_random_halves(seed):
     random = np.random.default_rng(seed)
     informative = random.choice(60, 12, replace=False)
     train, validation, test = (planted(random, count, informative) for count in (200, 200, 1000))
-    chosen = EagleSearch().best_half(ridge_error(train, validation), 60, random)
+    judge, tried = ridge_error(train, validation), []
+    chosen = EagleSearch().best_half(lambda half: tried.append(half) or judge(half), 60, random)
+    blind = min(judge(random.permutation(60)[:30]) for _ in tried)  # the best of as many tries
+    assert judge(chosen) < 0.97 * blind  # without a margin, one blind search beats another half of the time
     assert len(set(chosen)) == 30
     assert np.isin(informative, chosen).sum() >= 10  # a random half has 6, and 10 or more once in 90 times
     error = ridge_error(train, test)

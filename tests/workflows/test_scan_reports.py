@@ -1,7 +1,7 @@
 import re
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import nibabel
 import numpy as np
@@ -14,12 +14,17 @@ import alveus
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.read import read_inputs
 from alveus.explain.explainers import EXPLAINERS
+from alveus.methods.classifier import Classifier
+from alveus.methods.registry import find_method
+from alveus.methods.settings import with_settings
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError
 from alveus.workflows.applying import admit
 from alveus.workflows.controls import Baseline, Controls
 from alveus.workflows.run_folder import open_models
+from alveus.workflows.saved_model import Model, save_model
 from tests.cases import LEFT_HIPPOCAMPUS, write_one_sided
+from tests.tiny import tiny_settings
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +86,23 @@ def test_a_picture_is_explained_by_a_picture(pictures, tmp_path):
     redness = pixels[..., 0] - pixels[..., 2]
     assert redness.shape == (60, 90)
     assert redness[10:22, 62:78].mean() > 5 * np.abs(redness[:, :45]).mean() + 30
+
+
+def test_irbwsa_vit_is_explained_by_lime_unasked(pictures, tmp_path):
+    """Its weights are random, under the card of a model that was trained."""
+    run, folder = pictures
+    method = find_method("irbwsa-vit")
+    method = with_settings(method, tiny_settings(method) | {"networks": "vit"})
+    card = replace(open_models(run.folder)[0].card, method="irbwsa-vit", settings=asdict(method))
+    model = Model(tmp_path / "model", replace(card, shapes=[(16, 16, 1)]), method)
+    Classifier(method.build(card.task)).save(weights := tmp_path / "weights.safetensors")
+    scans = admit(read_inputs([folder / "cohort.tsv"], ReadOptions()).table, model, Compute(1)).scans
+    save_model(model, [weights], scans)
+    Controls.of(model, scans).save(model.folder)
+
+    alveus.predict(model.folder, folder / "1.png", tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {"1_explanation.png", "1_lime.png"}
+    assert EXPLAINERS["lime"].title in (tmp_path / "out/1.html").read_text()
 
 
 def test_an_explanation_never_replaces_an_input(pictures, tmp_path):
