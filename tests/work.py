@@ -5,6 +5,10 @@ import os
 from alveus.runtime.errors import ScanError
 
 
+def process_id(_):
+    return os.getpid()
+
+
 def refuse_three(number):
     if number == 3:
         raise ScanError("not three")

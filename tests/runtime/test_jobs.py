@@ -6,7 +6,7 @@ import pytest
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
-from tests.work import die_at_three, die_once_at_three, refuse_three
+from tests.work import die_at_three, die_once_at_three, process_id, refuse_three
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -14,6 +14,12 @@ def test_a_bad_item_fails_alone_and_order_is_kept(jobs):
     results = run_jobs(refuse_three, range(6), "", Compute(jobs=jobs))
     assert str(results.pop(3)) == "not three"
     assert results == [0, 1, 4, 16, 25]
+
+
+@pytest.mark.parametrize("seconds, stays", [(0, True), (1, True), (60, False)])
+def test_only_long_work_goes_to_other_processes(seconds, stays):
+    workers = run_jobs(process_id, range(4), "", Compute(jobs=2), seconds)
+    assert [worker == os.getpid() for worker in workers] == [stays] * 4
 
 
 def test_a_worker_that_dies_once_loses_nothing(tmp_path):

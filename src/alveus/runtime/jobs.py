@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from math import inf
 from typing import TypeVar
 
 from alveus.runtime.compute import Compute
@@ -13,16 +14,19 @@ from alveus.runtime.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
+START_UP_SECONDS = 4  # of a worker process, which must import torch
 DIED = "Each process that worked on it died. It may need more memory than there is: try --jobs 1."
 
 
 def run_jobs(
-    function: Callable[[T], R], items: Sequence[T], description: str, compute: Compute, here: bool = False
+    function: Callable[[T], R], items: Sequence[T], description: str, compute: Compute, seconds: float = inf
 ) -> list[R | ScanError]:
     """Each item's result, in order, or the ScanError that it raised.
 
-    `here` is for work so short that starting other processes would cost more than it saves.
+    `seconds` is roughly what all the items take on one core. Work that is done before other processes would
+    have started stays in this one, so 0 always keeps it here.
     """
+    here = seconds < START_UP_SECONDS
     processes = 1 if here or len(items) < 2 else min(compute.processes, len(items))
     finished: Iterator[tuple[int, R | ScanError]]
     if compute.cluster and items and not here:

@@ -15,13 +15,13 @@ from alveus.runtime.errors import ScanError
 from alveus.runtime.jobs import run_jobs
 from alveus.views.scans import Scan, Scans, View, sources_of
 
-START_UP_SECONDS = 4
+PER_PICTURE, PER_MAP, PER_HEAD = 0.004, 0.1, 3.0  # rough seconds to prepare each, on one core
 
 
 def identify(table: pd.DataFrame, reference: str, compute: Compute) -> tuple[Scans, pd.DataFrame]:
     """The rows with the keys of their files, and the rows whose files cannot be read, with a `message`."""
     rows = table.assign(reference=reference)
-    keys = run_jobs(_keys, rows.to_dict("records"), "Reading", compute, here=True)
+    keys = run_jobs(_keys, rows.to_dict("records"), "Reading", compute, seconds=0)
     return _sorted_out(rows, keys, compute, ["key", "pet_key"])
 
 
@@ -29,21 +29,22 @@ def make_ready(scans: Scans, views: Sequence[View]) -> tuple[Scans, pd.DataFrame
     """Prepare every scan and cache its views. The rows gain `quality`, `grid` and warnings as `message`."""
     work = partial(_ready, views=views)
     waiting = [position for position, scan in enumerate(scans) if not scan.is_ready(views)]
-    here = is_quick(scans.rows.iloc[waiting])
+    cost = seconds_to_prepare(scans.rows.iloc[waiting])
     cached = sorted(set(range(len(scans))) - set(waiting))
     results: dict[int, dict[str, Any] | ScanError] = {}
-    for positions, description, quick in [(waiting, "Preparing", here), (cached, "Checking", True)]:
-        done = run_jobs(work, [scans[position] for position in positions], description, scans.compute, quick)
+    for positions, description, seconds in [(waiting, "Preparing", cost), (cached, "Checking", 0)]:
+        done = run_jobs(
+            work, [scans[position] for position in positions], description, scans.compute, seconds
+        )
         results.update(zip(positions, done, strict=True))
     in_order = [results[position] for position in range(len(scans))]
     return _sorted_out(scans.rows, in_order, scans.compute, ["quality", "grid", "message"])
 
 
-def is_quick(rows: pd.DataFrame) -> bool:
-    """Whether these scans are prepared in less time than other processes take to start."""
-    ready = (rows["space"] == "MNI") & (rows["modality"] != "T1")
-    cost = np.select([rows["modality"] == "image", ready], [0.003, 0.1], 3.0)  # rough seconds for each
-    return bool(cost.sum() < START_UP_SECONDS)
+def seconds_to_prepare(rows: pd.DataFrame, cached: bool = False) -> float:
+    """Roughly, on one core. A head that is `cached` must still be read, to be recognised."""
+    is_map = cached | ((rows["space"] == "MNI") & (rows["modality"] != "T1"))
+    return float(np.select([rows["modality"] == "image", is_map], [PER_PICTURE, PER_MAP], PER_HEAD).sum())
 
 
 def _keys(row: dict[Any, Any]) -> dict[str, Any]:

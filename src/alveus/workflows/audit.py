@@ -12,15 +12,14 @@ from alveus.evaluation.decisions import first_visits
 from alveus.evaluation.folds import assign_folds
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
-from alveus.views.loading import identify, make_ready
+from alveus.views.loading import identify, make_ready, seconds_to_prepare
 from alveus.views.scans import Scans, View
 from alveus.views.slices import Slices
 from alveus.workflows.likeness import identity_views
 from alveus.workflows.people import People, find_people, shared_parts
 from alveus.workflows.rows import labelled_rows, listing, with_defaults
 
-# Unless asked, `check` looks at the images only if that is quick. Seconds on one core, roughly:
-PATIENCE, PER_PICTURE, PER_READING, PER_PREPARATION = 45.0, 0.004, 0.1, 3.0
+PATIENCE = 45.0  # seconds: unless asked, `check` looks at the images only if that takes less
 ENOUGH_PER_CLASS = 400  # people, to show a confound
 
 
@@ -46,14 +45,12 @@ def audit(table: pd.DataFrame, compute: Compute, images: bool | None = None) -> 
 
 
 def _compare(rows: pd.DataFrame, compute: Compute, images: bool | None) -> Audit:
-    modality = rows["modality"].iloc[0]
-    reading = len(rows) * (PER_PICTURE if modality == "image" else PER_READING)
-    if images is False or (images is None and reading > PATIENCE):
+    if images is False or (images is None and seconds_to_prepare(rows, cached=True) > PATIENCE):
         return _by_id(rows, pd.DataFrame(), "The images were not compared for copies and repeat scans.")
-    views = identity_views(modality)
+    views = identity_views(rows["modality"].iloc[0])
     scans, unread = identify(rows.assign(pet="", pet_file=""), Source.reference, compute)
-    raw = sum(not (scan.is_picture or scan.source.space == "MNI" or scan.is_ready(views)) for scan in scans)
-    if images is None and raw * PER_PREPARATION > PATIENCE:
+    waiting = scans.rows.iloc[[position for position, scan in enumerate(scans) if not scan.is_ready(views)]]
+    if images is None and seconds_to_prepare(waiting) > PATIENCE:
         said = "Only exact copies were looked for, as finding repeat scans needs the scans to be prepared."
         return _by_id(rows, _exact_copies(scans.rows), said)
     try:

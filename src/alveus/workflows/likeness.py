@@ -21,7 +21,7 @@ from alveus.views.scans import VIEW_VERSION, Scan, Scans, View
 
 ALIGNED = Map(content="head", spacing=VOLUME_MM)  # not warped, which would make strangers alike
 BATCH = 256  # scans in a job
-WORTH_PROCESSES = 2000  # scans, of about 2 ms each
+PER_SCAN = 0.002  # rough seconds
 Fingerprints = dict[str, np.ndarray]  # each (scans, parts, values)
 
 
@@ -66,7 +66,7 @@ def _take(scans: Scans, with_edges: bool) -> Fingerprints:
         for start in range(0, len(scans), BATCH)
     ]
     taken = []
-    for result in run_jobs(_of_batch, batches, "Fingerprints", scans.compute, len(scans) < WORTH_PROCESSES):
+    for result in run_jobs(_of_batch, batches, "Fingerprints", scans.compute, PER_SCAN * len(scans)):
         if isinstance(result, ScanError):
             raise result
         taken.append(result)

@@ -20,7 +20,7 @@ from alveus.runtime.errors import ScanError
 from alveus.runtime.files import output_names, write_table
 from alveus.runtime.jobs import run_jobs
 from alveus.runtime.progress import say
-from alveus.views.loading import is_quick
+from alveus.views.loading import seconds_to_prepare
 from alveus.views.scans import sources_of
 from alveus.workflows.options import split_options
 from alveus.workflows.outputs import require_not_a_run
@@ -65,7 +65,7 @@ def prepare(
     jobs = [(out / row["folder"], sources_of(row)) for row in rows.to_dict("records")]
     out.mkdir(parents=True, exist_ok=True)
     work = partial(write_scan, atlas=atlas, compute=compute)
-    done = run_jobs(work, jobs, "Preparing", compute, here=is_quick(rows))
+    done = run_jobs(work, jobs, "Preparing", compute, seconds_to_prepare(rows))
     written = [Written(failure=str(each)) if isinstance(each, ScanError) else each for each in done]
 
     table = _table(rows, written)

@@ -49,6 +49,10 @@ class Model:
     card: Card
     method: Method
 
+    def __reduce__(self) -> tuple[type, tuple[Path, Card, Method]]:
+        """A worker gets it without the loaded weights, and reads them itself."""
+        return Model, (self.folder, self.card, self.method)
+
     @property
     def task(self) -> Task:
         return self.card.task
