@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import map_coordinates
 
 from alveus.anatomy.prepare import Source, prepare_scan
 from alveus.anatomy.synthetic_cohort import SEVERITY_SPREAD
-from alveus.anatomy.synthetic_disease import atrophy, displacement, hypometabolism, simulate_pet
+from alveus.anatomy.synthetic_disease import atrophy, hypometabolism, plant_atrophy, simulate_pet
 from alveus.cohort.options import ReadOptions
 from alveus.cohort.read import read_cohort
 from alveus.imaging.read import read_volume
@@ -69,15 +68,9 @@ def write_pair(folder: Path, compute: Compute, person: Person) -> None:
     )
     if person.shows_in == "T1":
         change = prepared.to_native(atrophy(1 + spread), warped=True)
-        write_volume(t1, *in_12_bits(with_atrophy(read_volume(person.file, "T1"), change)))
+        write_volume(t1, *in_12_bits(plant_atrophy(read_volume(person.file, "T1"), change)))
     else:
         shutil.copyfile(person.file, t1)
-
-
-def with_atrophy(scan: Volume, log_change: Volume) -> Volume:
-    """By cubic splines: only patients' heads are resampled, and a trilinear blur would give them away."""
-    points = np.indices(scan.data.shape) + displacement(log_change) / scan.spacing[:, None, None, None]
-    return scan.holding(map_coordinates(scan.data, points, order=3, mode="nearest").clip(0))
 
 
 def in_12_bits(scan: Volume) -> tuple[Volume, float]:

@@ -27,6 +27,7 @@ LABELS = {name: label for label, name in default_atlas().names.items()}  # the r
 REGIONS = [
     f"{region}_{side}" for region in ("hippocampus", "lateral_ventricle") for side in ("left", "right")
 ]
+RIM_MM = 2  # by about this much, our outline of a hippocampus and the reference's differ
 COLUMNS = [f"{name}_ml" for name in (*REGIONS, "gm", "icv")]
 WHITE = [label for name, label in LABELS.items() if "white_matter" in name or name == "corpus_callosum"]
 NOT_GRAY = ("ventricle", "white_matter", "callosum", "capsule", "fornix", "pons", "medulla", "diencephalon")
@@ -61,7 +62,10 @@ def under_changes(file: Path, labels: Volume, folder: Path) -> Iterator[tuple[st
     scan, plain = read_volume(file), volumes(prepare_scan(Source(file), Compute()))
     brain = labels.holding(ndimage.binary_fill_holes(ndimage.binary_closing(labels.data > 0, iterations=2)))
     changed = {change.__name__: change(scan, brain) for change in (*changes.HARMLESS, changes.shrunk)}
-    changed["left_loss"] = changes.with_loss(scan, labels.holding(labels.data == LABELS["hippocampus_left"]))
+    left = labels.data == LABELS["hippocampus_left"]
+    with_rim = ndimage.distance_transform_edt(~left, labels.spacing) < RIM_MM + 0.01
+    changed["left_loss"] = changes.with_loss(scan, labels.holding(left))
+    changed["left_loss_with_rim"] = changes.with_loss(scan, labels.holding(with_rim))
     for name, image in changed.items():
         write_volume(folder / "changed.nii.gz", image)
         yield (

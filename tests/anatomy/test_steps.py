@@ -10,7 +10,7 @@ from alveus.anatomy.denoise import denoise, noise_level
 from alveus.anatomy.registration import survey
 from alveus.anatomy.skull import beyond_mask_ml
 from alveus.anatomy.template import BRAIN_CENTRE, mni_grid, template
-from alveus.anatomy.tissue import Levels, tissue_shares
+from alveus.anatomy.tissue import TEMPLATE_LEVELS, Levels, tissue_shares
 from alveus.anatomy.warp import find_warp
 from alveus.imaging.fields import lattice
 from alveus.imaging.filters import blur
@@ -86,7 +86,7 @@ def test_a_warp_and_its_inverse_cancel_and_modulation_keeps_the_volume():
 def test_the_warp_follows_ventricles_of_over_three_times_the_size_and_does_not_fold():
     standard, truth = template(3), swelling(1.9)
     scan = push(standard.t1, invert(truth), np.eye(4), mni_grid(3))
-    found = find_warp(scan, 0.35, np.eye(4), torch.device("cpu"))
+    found = find_warp(scan, TEMPLATE_LEVELS, np.eye(4), torch.device("cpu"))
     ventricles = (
         (standard.csf.data > 0.7) & (blur(standard.mask, 10).data > 0.99) & (places(mni_grid(3))[2] > 5)
     )
@@ -105,5 +105,5 @@ def test_the_skull_is_found_wherever_the_brain_ends(brain_mm):
     )
     head = Volume(layers.astype(np.float32), grid.affine)
     mask = resample(head.holding(radius < brain_mm + 1), grid)
-    total = mask.data.sum() * mask.voxel_ml + beyond_mask_ml(head, mask, 0.3)
+    total = mask.data.sum() * mask.voxel_ml + beyond_mask_ml(head, mask, Levels(0.3, 0.7, 1))
     assert total == pytest.approx(4 / 3 * np.pi * 6.2**3, rel=0.04)

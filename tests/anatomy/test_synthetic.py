@@ -67,7 +67,8 @@ def test_planted_change_has_the_stated_size_and_stays_on_its_side(ratio):
     x, y, z = np.indices((80, 48, 32))
     here, there = (np.sqrt((x - at) ** 2 + (y - 24) ** 2 + (1.5 * (z - 16)) ** 2) for at in (20, 60))
     balls = Volume((np.clip(9 - here, 0, 1) + np.clip(9 - there, 0, 1)).astype(np.float32), affine)
-    planted = plant_atrophy(balls, balls.holding(np.log(ratio) * (here < 10.5))).data
+    head = balls.holding(1 + balls.data)
+    planted = plant_atrophy(head, balls.holding(np.log(ratio) * (here < 10.5))).data - 1
     assert planted[:40].sum() / balls.data[:40].sum() == pytest.approx(ratio, abs=0.012)
     assert planted[40:].sum() / balls.data[40:].sum() == pytest.approx(1, abs=0.005)
 

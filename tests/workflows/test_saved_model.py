@@ -45,7 +45,7 @@ def test_a_newer_format_is_refused(folder):
 
 
 def test_a_model_is_never_fed_by_another_preparation(folder, monkeypatch):
-    monkeypatch.setattr(saved_model, "PREPARATION_VERSION", -1)
+    monkeypatch.setitem(saved_model.PREPARATION_VERSIONS, load_model(folder).card.task.modality, -1)
     with pytest.raises(AlveusError, match="does differently"):
         load_model(folder)
 

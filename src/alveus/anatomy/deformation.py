@@ -45,9 +45,14 @@ def modulate(shares: Sequence[Volume], warp: Volume, from_mni: np.ndarray) -> li
     grid = mni_grid(1.5 if shares[0].spacing.min() < 2.5 else 3)
     points = positions(warp, np.linalg.inv(shares[0].affine) @ from_mni, grid)
     warped = sample(torch.from_numpy(np.stack([share.data for share in shares])), points, outside="zeros")
-    growth = jacobian(regrid(torch.from_numpy(warp.data), warp.affine, grid), grid.spacing[0])
-    warped *= growth.clamp_(min=0).mul_(np.linalg.det(from_mni))
+    warped *= growth(warp, from_mni, grid)
     return [resample(Volume(data, grid.affine), mni_grid()) for data in warped.numpy()]
+
+
+def growth(warp: Volume, from_mni: np.ndarray, grid: Grid) -> Tensor:
+    """On a grid of `mni_grid`'s, the scan's volume for each unit of the template's."""
+    field = regrid(torch.from_numpy(warp.data), warp.affine, grid)
+    return jacobian(field, grid.spacing[0]).clamp_(min=0).mul_(np.linalg.det(from_mni))
 
 
 def invert(warp: Volume) -> Volume:

@@ -14,7 +14,7 @@ from alveus.runtime.errors import AlveusError
 if TYPE_CHECKING:
     from alveus.anatomy.prepared import Prepared
 
-PREPARATION_VERSION = 4
+PREPARATION_VERSIONS = {"T1": 5, "FDG": 4, "GM": 4}
 REFERENCES = ("pons", "cerebellum", "brain")
 
 
@@ -33,7 +33,8 @@ class Source:
 
 def preparation_key(source: Source) -> str:
     """A hash of all that decides the result: the files' contents, the settings and the algorithm."""
-    key: list[object] = [PREPARATION_VERSION, source.modality, content_digest(scan_files(source.file))]
+    version = PREPARATION_VERSIONS[source.modality]
+    key: list[object] = [version, source.modality, content_digest(scan_files(source.file))]
     if source.modality != "T1":  # a T1 takes the same steps wherever it lies
         key.append(source.space)
     if source.modality == "FDG":

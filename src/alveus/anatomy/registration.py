@@ -17,6 +17,7 @@ from alveus.anatomy.tissue import Levels, pure_levels
 from alveus.anatomy.warp import find_warp
 from alveus.imaging.boxes import box_holding
 from alveus.imaging.fields import sample, transform_points
+from alveus.imaging.filters import blur
 from alveus.imaging.resample import Grid, coarsen, crop, resample
 from alveus.imaging.volume import Volume
 from alveus.runtime.compute import Compute
@@ -24,6 +25,7 @@ from alveus.runtime.compute import Compute
 FINEST_MM = 1.0  # finer scans are averaged down to this, which bounds time and memory
 FIELD_OF_VIEW_MM = (50, 1000)  # along any axis, of a scan that could hold most of a brain
 LEAST_FIT = 0.15  # low, as huge ventricles spoil an affine fit; the rating judges the fit after the warp
+PURE = 0.85  # the odds from which a place in the template stands for one tissue
 NO_T1 = (
     "it shows no whole brain with the contrast of a T1-weighted MRI. It may be a T2, a PET (for which give "
     "--modality FDG), a part of a head or no head at all"
@@ -84,28 +86,35 @@ def register(name: str, head: Volume, compute: Compute) -> Registered:
     noise = noise_level(image, transform_points(np.linalg.inv(brain.affine) @ found.from_mni, white))
     brain = brain.holding(denoise(image.to(device), noise).cpu().numpy())
     corrected = brain.holding(brain.data / seen.bias.on(Grid.of(brain)) * mask.data)
-    warp = find_warp(corrected, seen.levels.csf, found.from_mni, device)
+    warp = find_warp(corrected, seen.levels, found.from_mni, device)
     return Registered(head, found, mask, brain, warp, noise / float(seen.bias.at(white).median()))
 
 
 def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None = None) -> Survey:
     """Fit the shading and the tissues' intensities, by priors that a warp, if there is one yet, carries."""
     points, priors = _landmarks()
+    points, values, seen = _look(brain, from_mni, warp, points)
+    priors = priors[:, seen]
+    deep, fluid, _ = _look(brain, from_mni, warp, _deep_fluid())
+    if min(len(fluid), (priors > PURE).sum(1).min()) < 10:
+        raise failure(name, NO_T1)
+    bias = fit_bias(values, points, priors, from_mni)
+    values /= bias.at(points)
+    levels = pure_levels(fluid / bias.at(deep), values[priors[1] > PURE], values[priors[2] > PURE])
+    if not 0 < levels.csf < levels.gm < levels.wm:
+        raise failure(name, NO_T1)
+    return Survey(points, priors, values, bias, levels, float(seen.float().mean()))
+
+
+def _look(brain: Volume, from_mni: np.ndarray, warp: Volume | None, points: Tensor) -> tuple[Tensor, ...]:
+    """Of the template's points (3, N) that have a signal: their warped places, their values, and which."""
     if warp is not None:
         nodes = transform_points(np.linalg.inv(warp.affine), points)
         points = points + sample(torch.from_numpy(warp.data), nodes)
     indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
     values = sample(torch.from_numpy(brain.data), indices, nearest=True, outside="zeros")
     seen = values > 0
-    points, priors, values = points[:, seen], priors[:, seen], values[seen]
-    if (priors > 0.85).sum(1).min() < 10:
-        raise failure(name, NO_T1)
-    bias = fit_bias(values, points, priors, from_mni)
-    values /= bias.at(points)
-    levels = pure_levels(values, priors)
-    if not levels.csf < levels.gm < levels.wm:
-        raise failure(name, NO_T1)
-    return Survey(points, priors, values, bias, levels, float(seen.float().mean()))
+    return points[:, seen], values[seen], seen
 
 
 @cache
@@ -116,3 +125,11 @@ def _landmarks() -> tuple[Tensor, Tensor]:
     priors = np.stack([tissue.data[some][inside] for tissue in (standard.csf, standard.gm, standard.wm)])
     points = transform_points(standard.mask.affine, torch.tensor(3.0 * np.argwhere(inside).T).float())
     return points, torch.from_numpy(priors)
+
+
+@cache
+def _deep_fluid() -> Tensor:
+    """Points (3, N) in the ventricles and cisterns. The landmarks hold too few to give CSF a steady level."""
+    standard = template()
+    inside = (standard.csf.data > PURE) & (blur(standard.mask, 4.5).data > 0.95)
+    return transform_points(standard.mask.affine, torch.tensor(np.argwhere(inside).T).float())

@@ -38,16 +38,14 @@ def plant_atrophy(scan: Volume, log_change: Volume) -> Volume:
     """The scan, deformed so that each place's volume is multiplied by exp(`log_change`).
 
     `log_change` lies in the scan's own space. For a region that loses 10%, it is log(0.9) in the region and
-    0 elsewhere: the tissue around then closes in, and keeps its own volume.
+    0 elsewhere: the tissue around then closes in, and keeps its own volume. It is resampled by cubic splines,
+    for a trilinear blur would itself pass for a change of tissue, and would give patients away.
     """
-    import torch
+    from scipy.ndimage import map_coordinates
 
-    from alveus.imaging.fields import lattice, sample
-
-    grid = Grid.of(scan)
-    shift = torch.from_numpy(displacement(resample(log_change, grid)) / grid.spacing[:, None, None, None])
-    points = lattice(np.eye(4), grid.shape) + shift.float()
-    return scan.holding(sample(torch.from_numpy(np.array(scan.data, np.float32)), points).numpy())
+    shift = displacement(resample(log_change, Grid.of(scan))) / scan.spacing[:, None, None, None]
+    points = np.indices(scan.data.shape) + shift
+    return scan.holding(map_coordinates(scan.data, points, np.float32, mode="nearest").clip(0))
 
 
 def displacement(log_change: Volume) -> np.ndarray:

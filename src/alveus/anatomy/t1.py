@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from alveus.anatomy.regions import region_volumes
 from alveus.anatomy.registration import Registered, Survey, register, standardise, survey
 from alveus.anatomy.skull import beyond_mask_ml
 from alveus.anatomy.template import mni_grid
-from alveus.anatomy.tissue import tissue_shares
+from alveus.anatomy.tissue import TEMPLATE_LEVELS, tissue_shares
 from alveus.imaging.boxes import box_holding, corners
 from alveus.imaging.fields import regrid
 from alveus.imaging.read import read_volume
@@ -66,7 +67,7 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     head = crop(matched.head, box)
     head = head.holding((head.data / seen.bias.on(Grid.of(head))).clip(0, 100))
     # All within the skull that is not brain is CSF, also where the mask stops short of the bone.
-    totals["csf_ml"] += beyond_mask_ml(head, matched.mask, seen.levels.csf)
+    totals["csf_ml"] += beyond_mask_ml(head, matched.mask, seen.levels)
     halved = {"image": head, "map": modulated["gm"], "warp": warp, "unwarp": unwarp}
     return entry_of(
         {
@@ -100,7 +101,7 @@ def _skull_warnings(matched: Registered) -> tuple[str, ...]:
 
 def _findings(matched: Registered, seen: Survey) -> Findings:
     levels = seen.levels
-    expected = seen.priors.new_tensor([0.35, 0.74, 1]) @ seen.priors  # as the template's tissues look
+    expected = seen.priors.new_tensor(astuple(TEMPLATE_LEVELS)) @ seen.priors
     return Findings(
         matched.head,
         matched.found.from_mni,

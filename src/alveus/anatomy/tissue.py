@@ -19,9 +19,11 @@ class Levels:
     wm: float
 
 
-def pure_levels(values: Tensor, priors: Tensor) -> Levels:
-    """From intensities (N,) and their odds (3, N) of being CSF, gray and white matter."""
-    csf, gm, wm = (values[prior > 0.85] for prior in priors)
+TEMPLATE_LEVELS = Levels(csf=0.35, gm=0.74, wm=1.0)
+
+
+def pure_levels(csf: Tensor, gm: Tensor, wm: Tensor) -> Levels:
+    """From the intensities where the template has little but that tissue."""
     return Levels(float(csf.quantile(0.33)), float(gm.median()), float(wm.median()))  # CSF is seldom pure
 
 

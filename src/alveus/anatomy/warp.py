@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from alveus.anatomy.deformation import jacobian
 from alveus.anatomy.template import mni_grid, template
+from alveus.anatomy.tissue import TEMPLATE_LEVELS, Levels
 from alveus.imaging.boxes import box_holding
 from alveus.imaging.fields import gradient, lattice, regrid, sample, smooth, transform_points
 from alveus.imaging.resample import coarsen
@@ -24,6 +25,7 @@ class Stage:
     fluid: float = 1.1  # sigma that smooths each step, in voxels
     elastic: float = 0.5  # sigma that smooths the whole field after each step, in voxels
     pace: float = 2.0  # times the Gauss-Newton step
+    toned: tuple[str, ...] = ("csf", "wm")  # the tissues that are given the template's intensities
     box_mm: tuple[tuple[int, int], ...] = ((-99, 99), (-130, 99), (-99, 99))  # the part that it moves
 
     @property
@@ -31,41 +33,45 @@ class Stage:
         return box_holding(mni_grid(self.spacing_mm), np.array(self.box_mm), 0)
 
 
+MEDIAL_TEMPORAL = ((-46, 46), (-52, 12), (-42, 16))
 # The first stage's wide window sees across a ventricle that is many times the template's.
-# The last takes many cheap steps around the hippocampi, whose volumes need the warp to settle.
+# The last takes many cheap steps around the hippocampi, whose volumes need the warp to settle. With gray
+# matter toned too, their faint edges with white matter outweigh the noise; the cortex matches better without.
 STAGES = (
     Stage(6, 6, window=4),
     Stage(6, 9),
     Stage(3, 8, pace=1.5),
     Stage(2, 6, fluid=1.3),
-    Stage(2, 30, fluid=0.9, elastic=0.44, pace=1, box_mm=((-46, 46), (-52, 12), (-42, 16))),
+    Stage(
+        2, 30, window=1, fluid=0.9, elastic=0.42, pace=1, toned=("csf", "gm", "wm"), box_mm=MEDIAL_TEMPORAL
+    ),
 )
 MOMENTUM = 0.5
 LONGEST_STEP = 0.6  # voxels
 LEAST_JACOBIAN = 0.08
-TEMPLATE_CSF = 0.35  # its intensity, where white matter's is 1
 DARKEST = 0.44  # CSF and all beyond the brain look alike, so the cortex is matched, and not the mask's edge
 FLAT = 1e-3  # a variance below which a neighbourhood has nothing to match
 
 
-def find_warp(brain: Volume, csf: float, from_mni: np.ndarray, device: torch.device) -> Volume:
-    """The warp (see deformation.py) that matches the template with a stripped brain.
-
-    The brain's white matter is 1 throughout, and `csf` is its CSF's intensity.
-    """
+def find_warp(brain: Volume, levels: Levels, from_mni: np.ndarray, device: torch.device) -> Volume:
+    """The warp (see deformation.py) that matches the template with a stripped, bias-corrected brain."""
     stages = [stage for stage in STAGES if stage.spacing_mm > 0.7 * min(brain.spacing.min(), 6)]
-    brain = _like_template(brain, csf)
+    brain = coarsen(brain, 1.5)
+    toned = {tissues: _like_template(brain, levels, tissues) for tissues in {stage.toned for stage in stages}}
     grid = mni_grid(stages[0].spacing_mm)
     field = torch.zeros(3, *grid.shape, device=device)
     for stage in stages:
         field, grid = regrid(field, grid.affine, mni_grid(stage.spacing_mm)), mni_grid(stage.spacing_mm)
-        _run(stage, field, brain, from_mni)
+        _run(stage, field, toned[stage.toned], from_mni)
     return Volume(_unfolded(field, stages[-1].spacing_mm).cpu().numpy(), grid.affine)
 
 
-def _like_template(brain: Volume, csf: float) -> Volume:
-    brain = coarsen(brain, 1.5)
-    return brain.holding(1 - np.clip((1 - brain.data) * ((1 - TEMPLATE_CSF) / (1 - csf)), -0.1, 1))
+def _like_template(brain: Volume, levels: Levels, tissues: tuple[str, ...]) -> Volume:
+    """These tissues as bright as the template's, and all else in between."""
+    knots = [
+        [0, *(getattr(each, name) for name in tissues), each.wm + 0.1] for each in (levels, TEMPLATE_LEVELS)
+    ]
+    return brain.holding(np.interp(brain.data, *knots).astype(np.float32))
 
 
 def _run(stage: Stage, field: Tensor, brain: Volume, from_mni: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save
 
-from alveus.anatomy.prepare import PREPARATION_VERSION
+from alveus.anatomy.prepare import PREPARATION_VERSIONS
 from alveus.cohort.classes import Classes
 from alveus.methods.classifier import Classifier
 from alveus.methods.familiarity import Familiarity, coarse_views
@@ -136,7 +136,12 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 
 
 def _preparation(task: Task) -> dict[str, int]:
-    return {"views": VIEW_VERSION} | ({} if task.modality == "image" else {"anatomy": PREPARATION_VERSION})
+    versions = {"views": VIEW_VERSION}
+    if task.modality != "image":
+        versions["anatomy"] = PREPARATION_VERSIONS[task.modality]
+    if task.paired:
+        versions["pet"] = PREPARATION_VERSIONS["FDG"]
+    return versions
 
 
 def _damaged(path: Path) -> AlveusError:
