@@ -113,3 +113,11 @@ def test_standardised_training_scans_have_mean_0_and_variance_1_whatever_their_g
     both = scaling(torch.cat([volumes, 7 * volumes.flip(1)]))
     assert_close(both.mean(0), torch.zeros(4, 5, 6))
     assert both[..., 2:].square().mean() == pytest.approx(1, abs=1e-4) and not both[..., :2].any()
+
+
+def test_a_shallow_start_still_sees_every_voxel():
+    network = VECNN(2, width=4, depths=(2, 2, 2, 2))
+    network.start_shallow()
+    volumes = torch.randn(2, 1, 40, 40, 40, requires_grad=True)
+    assert torch.autograd.grad(network(volumes)[0, 0], volumes)[0].ne(0).float().mean() > 0.99
+    assert sum(not block.expand.norm.weight.any() for block in network.blocks()) == 5

@@ -3,6 +3,7 @@ from scipy.ndimage import median_filter
 from scipy.stats import rankdata
 
 from alveus.anatomy.template import mni_grid, template
+from alveus.methods.registry import find_method
 from alveus.views.brains import BRAIN_BOX_MM, PaddedMap, enhanced
 
 
@@ -10,6 +11,11 @@ def test_cat12s_grid_is_padded_by_7_before_and_8_after():
     grid = PaddedMap().grid()
     assert grid.shape == (128, 137, 128)
     np.testing.assert_allclose(grid.affine @ [7, 0, 7, 1], mni_grid(1.5).affine[:, 3])
+
+
+def test_the_default_grid_is_its_own_mirror_image():
+    grid = find_method("repbotnet-cesa").view().grid()
+    assert grid.affine[0] @ [(grid.shape[0] - 1) / 2, 0, 0, 1] == 0
 
 
 def test_the_cube_holds_the_whole_brain():

@@ -25,7 +25,7 @@ class RepBoTNetMethod(VolumeMethod):
     width: PositiveInt = 64  # of the stem and the first stage
 
     def plain_view(self) -> PaddedMap:
-        return PaddedMap(spacing=self.spacing)
+        return PaddedMap(spacing=self.spacing, centred="flip" in self.augment)
 
     def network(self, classes: int) -> RepBoTNet:
         size, slices, _ = self.view().grid().shape

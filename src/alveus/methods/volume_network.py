@@ -46,7 +46,7 @@ class VolumeMethod(NetworkMethod):
 
     def build(self, task: Task) -> nn.Module:
         shape = self.view().grid().shape
-        in_units = (task.modality, self.view().content) == ("T1", "map")  # so that overall atrophy shows
+        in_units = task.modality != "FDG" and self.view().content == "map"  # so that overall atrophy shows
         scaling = Standardise(shape, relative=not in_units) if self.standardise else nn.Identity()
         return OnVolumes(self.network(len(task.classes)), scaling, shape[0], self.coronal)
 

@@ -69,7 +69,7 @@ class Bottleneck(nn.Module):
         self.expand = conv_norm(dimensions, width, outputs)
         same_shape = (inputs, stride) == (outputs, 1)
         self.shortcut = nn.Identity() if same_shape else conv_norm(dimensions, inputs, outputs, stride=stride)
-        self.activation = activation
+        self.activation, self.stride = activation, stride
 
     def forward(self, x: Tensor) -> Tensor:
         return self.activation(self.expand(self.middle(self.reduce(x))).add_(self.shortcut(x)))
@@ -106,9 +106,13 @@ class ResidualNetwork(nn.Module):
         return (module for module in self.stages.modules() if isinstance(module, Bottleneck))
 
     def start_shallow(self) -> None:
-        """Silence every residual branch, so that depth comes into play only as training needs it."""
+        """Silence the residual branches, so that depth comes into play only as training needs it.
+
+        Not those with a stride: their shortcuts skip most places, and alone could miss the whole brain.
+        """
         for block in self.blocks():
-            nn.init.zeros_(block.expand.norm.weight)
+            if block.stride == 1:
+                nn.init.zeros_(block.expand.norm.weight)
 
 
 def pooling_stem(conv: ConvNorm, activation: nn.Module) -> nn.Sequential:

@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from alveus.anatomy.template import mni_grid, template
 from alveus.imaging.filters import blur
-from alveus.imaging.resample import Grid, resample
+from alveus.imaging.resample import FWHM_PER_SIGMA, Grid, resample
 from alveus.imaging.volume import Volume
-from alveus.views.maps import FWHM_PER_SIGMA, Map
+from alveus.views.maps import Map
 from alveus.views.scans import Scan, View
 
 BRAIN_BOX_MM = np.array([[-78, -112, -76], [78, 80, 88]])  # the template's brain, with a few mm to spare
@@ -43,12 +43,13 @@ class PaddedMap(BrainView):
     """CAT12's box, with its coronal slices padded to a multiple of 16: 128 x 137 x 128 at 1.5 mm."""
 
     spacing: float = 1.5  # mm
+    centred: bool = False  # on the midline, so that a flip is a mirror image; or else on CAT12's own voxels
 
     def grid(self) -> Grid:
         box = mni_grid(self.spacing)
         padding = -np.array(box.shape) % 16 * (1, 0, 1)
         affine = box.affine.copy()
-        affine[:3, 3] -= padding // 2 * self.spacing
+        affine[:3, 3] -= (padding / 2 if self.centred else padding // 2) * self.spacing
         return Grid(tuple((box.shape + padding).tolist()), affine)
 
 

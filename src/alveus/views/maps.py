@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from alveus.anatomy.template import mni_grid
 from alveus.imaging.filters import blur
+from alveus.imaging.resample import FWHM_PER_SIGMA
 from alveus.imaging.volume import Volume
 from alveus.views.scans import Scan, View
-
-FWHM_PER_SIGMA = 2.3548
 
 
 @dataclass(frozen=True, kw_only=True)
