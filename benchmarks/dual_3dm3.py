@@ -41,7 +41,7 @@ def pairs(data: Path, out: Path, heads: Scans) -> None:
     if not cohort.exists():
         write_paired_cohort(data / "ixi-t1/cohort.tsv", cohort.parent, heads.compute, len(heads))
     alveus.reproduce(
-        "dual-3dm3", cohort, folder, rows="cn-ad", recipe="default", split="person", folds=3, jobs=1
+        "dual-3dm3", cohort, folder, rows="cn-ad", recipe="default", split="person", folds=5, jobs=1
     )
     tables = {
         name: pd.read_csv(folder / f"cn-ad-{name}/by-person/predictions.tsv", sep="\t")
@@ -64,7 +64,7 @@ def segmenter(data: Path, out: Path, heads: Scans) -> None:
     masking, scores = DEFAULT.build(T1).network.masking, []
     DEFAULT.fit_masking(masking, T1, heads.where(part > 1), heads.where(part == 1), sitting)
     for row in np.flatnonzero(part == 0):
-        stacks = heads.read([*DEFAULT.views(T1), *DEFAULT.tissue_views()], row)
+        stacks = heads.read([DEFAULT.views(T1)[0], *DEFAULT.tissue_views(T1)], row)
         picture, *tissues = (pictures(torch.tensor(stack)[None]) for stack in stacks)
         expected = torch.cat([1 - sum(tissues), *tissues], dim=1).argmax(dim=1)
         found = masking.segmenter(picture).argmax(dim=1)
@@ -74,7 +74,7 @@ def segmenter(data: Path, out: Path, heads: Scans) -> None:
 
 def stripper(data: Path, out: Path, heads: Scans) -> None:
     """Every fifth head against its brain mask, on the paper recipe's pixels and the default's slices."""
-    view = replace(DEFAULT, size=PUBLISHED.size, denoise=True, strip="morphology").views(T1)[0]
+    view = replace(DEFAULT, size=PUBLISHED.size, warp=False, denoise=True, strip="morphology").views(T1)[0]
     scores = []
     for scan in heads.where(np.arange(len(heads)) % 5 == 0):
         head, brain = (scan.prepared.in_mni(content, view.grid()).data for content in ("head", "brain"))

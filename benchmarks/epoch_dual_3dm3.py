@@ -54,7 +54,7 @@ def clocks() -> np.ndarray:
 def compare(name: str, method: Dual, count: int, epochs: int, folder: Path) -> None:
     compute = Compute(jobs=1, cache=folder / "cache")
     table = write_synthetic_cohort(
-        folder, count // 2, spacing=4, modality="GM", pet=True, classes=TASK.classes, compute=compute
+        folder, count // 2, spacing=4, pet=True, classes=TASK.classes, compute=compute
     )
     scans = ready_scans(table, method.views(TASK), count, compute)
     scans = replace(scans, rows=scans.rows.assign(visit=range(len(scans))))

@@ -1,5 +1,7 @@
 """Whole preparations. tests/imaging/test_awkward_heads.py has those of odd poses and wrong scans."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -8,10 +10,13 @@ from alveus.anatomy.prepare import Source, prepare_scan
 from alveus.anatomy.regions import label_scan, modulated_tissues, region_volumes
 from alveus.anatomy.synthetic import phantom
 from alveus.anatomy.template import mni_grid
+from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 from alveus.imaging.write import write_volume
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import ScanError
+from alveus.views.maps import Map
+from alveus.views.triplet import Growth, WarpedTissue
 
 
 def prepare(folder, scan, **speed):
@@ -43,6 +48,14 @@ def test_the_modulated_map_holds_the_gray_matter_on_any_grid(prepared):
         assert modulated.data.sum() * modulated.voxel_ml == pytest.approx(
             prepared.measures["gm_ml"], rel=0.02
         )
+
+
+def test_warped_gray_matter_times_its_growth_is_the_modulated_map(prepared):
+    scan, stack = SimpleNamespace(prepared=prepared, source=Source("")), {"size": (64, 64), "step": 4}
+    gm, growth = WarpedTissue(content="gm", **stack).make(scan), Growth(smoothing=0, **stack).make(scan)
+    found, expected = gm.data * growth.data, resample(Map().make(scan), Grid.of(gm)).data
+    assert found.sum() == pytest.approx(expected.sum(), rel=0.02)
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.95  # they are blurred differently
 
 
 def test_the_deformation_points_at_the_labels_and_measures_can_be_had_again(prepared):

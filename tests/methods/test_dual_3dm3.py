@@ -26,7 +26,8 @@ from alveus.workflows.study import open_study
 from tests.tiny import tiny_settings
 
 CLASSES = ("CN", "AD")
-TINY = with_settings(DEFAULT, tiny_settings(DEFAULT))
+WARPED = with_settings(DEFAULT, tiny_settings(DEFAULT))
+TINY = replace(WARPED, warp=False)  # for scans that are in MNI space already
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +130,16 @@ def test_the_segmenter_learns_the_tissues_and_masking_keeps_gray_and_white_matte
         assert kept[truth == name].mean() / brightness[name] == pytest.approx(int(name != "csf"), abs=0.4)
 
 
+def test_after_the_warp_a_t1_becomes_the_local_volume_of_each_tissue():
+    masking = WARPED.build(Task(CLASSES, "T1", paired=True)).network.masking
+    shares = torch.tensor([0.1, 0.2, 0.3, 0.4])  # as TISSUES lists them
+    masking.segmenter.forward = lambda t1: shares.log()[:, None, None].expand(1, -1, 32, 32)
+    t1, pet, growth = (torch.full((1, 1, 32, 32), value) for value in (1.0, 1.5, 2.5))
+    volumes, uptake = (each[0, :, 9, 9] * SPREAD + MEAN for each in masking([t1, pet, growth], None))
+    assert_close(2**volumes - 1, torch.tensor([0.5, 0.75, 1.0]))
+    assert_close(uptake, torch.full((3,), 1.5 * 0.7))
+
+
 def test_each_arm_reads_its_own_scan_and_only_a_t1_is_segmented():
     pairs = Task(CLASSES, "T1", paired=True)
     for inputs, pets in {"all": [False, True], "mri": [False], "pet": [True]}.items():
@@ -152,6 +163,7 @@ def test_the_papers_recipe_feeds_the_left_view_the_slice_and_the_right_view(scan
         ({"inputs": "pet"}, "T1", "reads PET, but the cohort has only T1"),
         ({"inputs": "mri"}, "FDG", "reads MRI, but the cohort has only FDG"),
         ({"encoder": "resnet50"}, "T1", "pretrained=resnet50.a1_in1k"),
+        ({"strip": "morphology"}, "T1", "warp=false"),
         ({"size": 100}, "T1", "multiple of 32"),
     ],
 )

@@ -4,7 +4,7 @@ import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -23,6 +23,7 @@ from alveus.networks.dual_3dm3 import (
     SliceClassifier,
     SummedEncoders,
     TissueMasking,
+    TissueVolumes,
 )
 from alveus.networks.mixed_transformer import MixedTransformerUNet
 from alveus.networks.slicewise import pictures
@@ -34,8 +35,10 @@ from alveus.training.recipe import Recipe
 from alveus.training.segmentation import Segmentation
 from alveus.training.stored_maps import FromStored, StoredMaps
 from alveus.views.scans import Scans
-from alveus.views.triplet import EYES, Eye, TripletSlices
+from alveus.views.slices import Slices
+from alveus.views.triplet import EYES, Eye, Growth, TripletSlices, WarpedTissue
 
+S = TypeVar("S", bound=Slices)
 SEGMENTER_RECIPE = Recipe(epochs=4, batch=2, optimiser="adam", learning_rate=0.02, weight_decay=0)
 RECIPE = Recipe(epochs=6, batch=16, learning_rate=2e-3, weight_decay=0.05)
 
@@ -54,6 +57,9 @@ class Dual(Method):
     slices: PositiveInt = 12  # axial
     step: PositiveFloat = 6.0  # mm between them
     offset: float = -8.0  # mm from the centre of MNI's box up to the middle of the stack
+    warp: bool = (
+        True  # cut a T1 and its PET after the nonlinear warp, and classify the tissues' local volumes
+    )
     denoise: bool = False
     strip: Literal["mask", "morphology"] = "mask"
     stereo: bool = False
@@ -77,20 +83,23 @@ class Dual(Method):
                 f"The weights {self.pretrained} are not those of {self.encoder}. "
                 f"Add --set pretrained={self.encoder}.a1_in1k."
             )
+        if self._warps(task) and self.strip == "morphology":
+            raise AlveusError("A warped T1 has no skull left to strip by morphology. Add --set warp=false.")
         priors = "There is no T1 to segment, so the template's tissue priors stand in for the segmenter."
         return require_weights(self.pretrained) + ([] if self.segments(task) else [priors])
 
-    def views(self, task: Task) -> tuple[TripletSlices, ...]:
+    def views(self, task: Task) -> tuple[Slices, ...]:
         """For the scan, its PET or both: the slices, or their left view, themselves and their right view."""
         by_morphology = self.strip == "morphology"
-        content = "head" if by_morphology else "brain"
-        middle = replace(self._slices(content), denoise=self.denoise, strip=by_morphology)
-        pets = {"all": (False, True), "mri": (False,), "pet": (True,)}[self.inputs if task.paired else "mri"]
-        return tuple(replace(middle, pet=pet, eye=eye) for pet in pets for eye in self._eyes)
+        content = "warped" if self._warps(task) else "head" if by_morphology else "brain"
+        middle = replace(self._slices(TripletSlices, content), denoise=self.denoise, strip=by_morphology)
+        scans = tuple(replace(middle, pet=pet, eye=eye) for pet in self._pets(task) for eye in self._eyes)
+        return (*scans, self._slices(Growth, content)) if self._modulates(task) else scans
 
-    def tissue_views(self) -> tuple[TripletSlices, ...]:
+    def tissue_views(self, task: Task) -> tuple[Slices, ...]:
         """What the segmenter learns to give."""
-        return tuple(self._slices(tissue) for tissue in TISSUES[1:])
+        kind = WarpedTissue if self._warps(task) else Slices
+        return tuple(self._slices(kind, tissue) for tissue in TISSUES[1:])
 
     def segments(self, task: Task) -> bool:
         return task.modality == "T1" and self.inputs != "pet"
@@ -102,7 +111,7 @@ class Dual(Method):
             segmenter = MixedTransformerUNet(self.size, eyes, len(TISSUES), self.segmenter.width)
         each = [
             timm_network(self.encoder, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
-            for _ in self.views(task)[::eyes]
+            for _ in self._pets(task)
         ]
         channels = each[0].feature_info.channels()  # type: ignore[union-attr, operator]
         encoders = (
@@ -111,7 +120,9 @@ class Dual(Method):
             else SummedEncoders(each, channels)
         )
         head = Head(encoders.channels, len(task.classes), self.aggregator_width, self.attention_stride)
-        masking = TissueMasking(segmenter, eyes, self.size, self.slices)
+        masking = (TissueVolumes if self._modulates(task) else TissueMasking)(
+            segmenter, eyes, self.size, self.slices
+        )
         return Dual3DM3(SliceClassifier(masking, encoders, head))
 
     def fit(self, task: Task, train: Scans, validation: Scans, sitting: Sitting) -> Fit:
@@ -132,7 +143,7 @@ class Dual(Method):
             tissue = resample(brain.gm.holding(brain.gm.data + brain.wm.data), self.views(task)[0].grid())
             masking.priors = pictures(torch.from_numpy(tissue.data)[None]).contiguous()
             return
-        views = (*self.views(task)[: masking.eyes], *self.tissue_views())
+        views = (*self.views(task)[: masking.eyes], *self.tissue_views(task))
         parts = task.labelled(train, views), task.labelled(validation, views)
         lesson = Segmentation(*parts, masking.eyes, self.segmenter.epoch_slices)
         train_network(masking.segmenter, lesson, self.segmenter.training, sitting.part("segmenter"))
@@ -157,11 +168,18 @@ class Dual(Method):
         taught, held = (Labelled(scans.rows, task.labels(scans), stored.read) for scans, stored in parts)
         return Classification(taught, held, slices=self.visit_slices)
 
-    def _slices(self, content: str) -> TripletSlices:
+    def _slices(self, kind: type[S], content: str) -> S:
         size = (self.size, self.size)
-        return TripletSlices(
-            size=size, count=self.slices, step=self.step, offset=self.offset, content=content
-        )
+        return kind(size=size, count=self.slices, step=self.step, offset=self.offset, content=content)
+
+    def _pets(self, task: Task) -> tuple[bool, ...]:
+        return {"all": (False, True), "mri": (False,), "pet": (True,)}[self.inputs if task.paired else "mri"]
+
+    def _warps(self, task: Task) -> bool:
+        return self.warp and task.modality == "T1"
+
+    def _modulates(self, task: Task) -> bool:
+        return self.warp and self.segments(task)
 
     @property
     def _eyes(self) -> tuple[Eye, ...]:
@@ -187,6 +205,7 @@ PUBLISHED = Dual(
     denoise=True,
     strip="morphology",
     stereo=True,
+    warp=False,
     segmenter=Segmenter(
         width=64,
         epoch_slices=2000,

@@ -18,6 +18,7 @@ TISSUES = ("background", "csf", "gm", "wm")  # the segmenter's classes
 HEADS = 4
 FLOOR = 0.1  # of the channels' mean variance, added to each one's, lest a nearly dead channel be blown up
 PIXELS_WITH_GRADIENTS = 120_000  # at once, in an explanation: the default stack, or 3 of the paper's slices
+BLUR = 0.017  # sigma, as a share of a slice's side: about 8 mm at half maximum, which hides single sulci
 MEAN, SPREAD = 0.9, 0.45  # ImageNet's, for pictures in which 2 is white
 
 
@@ -39,7 +40,34 @@ class TissueMasking(nn.Module):
             tissue = self.priors[place]
         else:
             tissue = self.segmenter(scans[0]).softmax(dim=1)[:, TISSUES.index("gm") :].sum(1, keepdim=True)
-        return [((scan * tissue - MEAN) / SPREAD).expand(-1, 3, -1, -1) for scan in scans]
+        return [_normalised(scan * tissue) for scan in scans]
+
+
+class TissueVolumes(TissueMasking):
+    """For slices after the warp. A T1 becomes its local volumes of CSF, gray and white matter, one a channel.
+
+    The last picture is how much larger each place was before the warp.
+    """
+
+    segmenter: nn.Module
+
+    def forward(self, pictures: Sequence[Tensor], place: Tensor) -> list[Tensor]:
+        t1, *pets = torch.cat(list(pictures[:-1]), dim=1).split(self.eyes, dim=1)
+        tissues = _blurred(self.segmenter(t1).softmax(dim=1)[:, 1:])
+        volumes = torch.log2(
+            1 + tissues * pictures[-1]
+        )  # lest ventricles of many times the size outshine all
+        return [_normalised(scan) for scan in (volumes, *(pet * tissues[:, 1:].sum(1, True) for pet in pets))]
+
+
+def _normalised(pictures: Tensor) -> Tensor:
+    return ((pictures - MEAN) / SPREAD).expand(-1, 3, -1, -1)
+
+
+def _blurred(squares: Tensor) -> Tensor:
+    places = torch.linspace(0, 1 / BLUR, squares.shape[-1], device=squares.device)
+    weights = (-0.5 * (places[:, None] - places) ** 2).softmax(dim=1)
+    return weights @ squares @ weights.T
 
 
 class Centring(nn.Module):

@@ -6,7 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from alveus.imaging.filters import blur
+from alveus.imaging.resample import FWHM_PER_SIGMA, Grid, resample
 from alveus.imaging.volume import Volume
+from alveus.views.maps import Map
 from alveus.views.scans import Scan
 from alveus.views.slices import Slices
 
@@ -43,6 +46,30 @@ class TripletSlices(Slices):
 
             picture = picture * morphological_mask(picture, DISK_RADIUS * min(self.size))
         return picture
+
+
+@dataclass(frozen=True, kw_only=True)
+class WarpedTissue(Slices):
+    """The fraction of the tissue that `content` names, lined up with the content "warped"."""
+
+    def make(self, scan: Scan) -> Volume:
+        return scan.prepared.through_warp(scan.prepared.volume(self.content), self.grid())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Growth(Slices):
+    """How large each place is beside the template's, in a head of the usual size: what the warp took away."""
+
+    content: str = "warped"
+    smoothing: float = 8.0  # full width at half maximum, mm
+
+    def make(self, scan: Scan) -> Volume:
+        from alveus.anatomy.deformation import growth
+
+        prepared, warp = scan.prepared, scan.prepared.volume("warp")
+        grid = Grid(warp.data.shape[1:], warp.affine)
+        sizes = growth(warp, prepared.from_mni, grid).numpy() * (Map.head_ml / prepared.measures["icv_ml"])
+        return resample(blur(Volume(sizes, grid.affine), self.smoothing / FWHM_PER_SIGMA), self.grid())
 
 
 @lru_cache(maxsize=1)  # the right view is asked for just after the left
