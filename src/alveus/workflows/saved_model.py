@@ -1,4 +1,4 @@
-"""The model folder: safetensors and JSON, with nothing about any one person."""
+"""The model folder: safetensors and JSON, with averages over people and no one person's data."""
 
 import shutil
 from collections.abc import Sequence
