@@ -8,6 +8,9 @@ import numpy as np
 
 from alveus.imaging.volume import Volume
 
+BAND_ROWS = 12
+BANDED_VOXELS = 200_000  # from which skipping zeros pays
+
 
 def blur(volume: Volume, sigma_mm: float | Sequence[float] | np.ndarray) -> Volume:
     """Gaussian smoothing, by one width or one per axis. A constant image stays constant up to its edges."""
@@ -28,7 +31,20 @@ def along_axes(data: Any, matrices: Sequence[Any]) -> Any:
     """Multiply each of the last three axes by its (new, old) matrix. Takes arrays or tensors."""
     first, second, third = matrices
     *batch, x, y, z = data.shape
-    data = first @ data.reshape(-1, x, y * z)
-    data = second @ data.reshape(-1, y, z)
+    data = _product(first, data.reshape(-1, x, y * z))
+    data = _product(second, data.reshape(-1, y, z))
     data = data.reshape(-1, z) @ third.T
     return data.reshape(*batch, len(first), len(second), len(third))
+
+
+def _product(matrix: Any, data: Any) -> Any:
+    """`matrix @ data`. A filter's weights lie in a band, so a few rows at a time skip most of its zeros."""
+    if not isinstance(data, np.ndarray) or data.size < BANDED_VOXELS:
+        return matrix @ data
+    result = np.zeros((len(data), len(matrix), data.shape[2]), np.result_type(matrix, data))
+    for start in range(0, len(matrix), BAND_ROWS):
+        rows = slice(start, start + BAND_ROWS)
+        if len(used := np.flatnonzero(matrix[rows].any(axis=0))):
+            band = slice(used[0], used[-1] + 1)
+            np.matmul(matrix[rows, band], data[:, band], out=result[:, rows])
+    return result
