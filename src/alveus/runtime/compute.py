@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import platformdirs
-
 from alveus.runtime.errors import AlveusError
 
 if TYPE_CHECKING:
@@ -41,6 +39,8 @@ class Compute:
             raise AlveusError(f"--ddp is {self.ddp}. Give 1 or more.")
         if self.precision not in PRECISIONS:
             raise AlveusError(f"--precision is {self.precision!r}. Give one of {', '.join(PRECISIONS)}.")
+        import platformdirs
+
         # Fixed here, so that workers with another environment or working folder use the same cache.
         folder = self.cache or os.environ.get("ALVEUS_CACHE") or platformdirs.user_cache_dir("alveus")
         object.__setattr__(self, "cache", Path(folder).expanduser().absolute())
