@@ -24,7 +24,7 @@ def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas) -> dict[str, f
 
 def region_means(image: Volume, atlas: Atlas, weights: Volume) -> dict[str, float]:
     """Each region's weighted mean of an image in MNI space, by name. Regions with no weight are left out."""
-    image, weights = (resample(each, Grid.of(atlas.labels)) for each in (image, weights))
+    image, weights = (_on_grid_of(atlas.labels, each) for each in (image, weights))
     totals = _sums(atlas.labels, image.holding(image.data * weights.data), atlas)
     found = zip(atlas.names.values(), totals, _sums(atlas.labels, weights, atlas), strict=True)
     return {name: float(total / weight) for name, total, weight in found if weight > 0}
@@ -51,5 +51,10 @@ def label_scan(prepared: Prepared, atlas: Atlas) -> Volume:
 
 
 def _sums(labels: Volume, amounts: Volume, atlas: Atlas) -> np.ndarray:
-    amounts = resample(amounts, Grid.of(labels))
-    return np.bincount(labels.data.ravel(), amounts.data.ravel(), max(atlas.names) + 1)[list(atlas.names)]
+    values, inside = _on_grid_of(labels, amounts).data, labels.data > 0
+    return np.bincount(labels.data[inside], values[inside], max(atlas.names) + 1)[list(atlas.names)]
+
+
+def _on_grid_of(labels: Volume, volume: Volume) -> Volume:
+    is_there = volume.data.shape == labels.data.shape and np.array_equal(volume.affine, labels.affine)
+    return volume if is_there else resample(volume, Grid.of(labels))

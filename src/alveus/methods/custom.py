@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, make_dataclass
+from functools import cache
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -17,7 +18,7 @@ from alveus.methods.volume_network import VolumeMethod
 from alveus.networks.volumes import OnPictures
 from alveus.runtime.cache import content_digest
 from alveus.runtime.errors import AlveusError
-from alveus.training.loop import Lesson
+from alveus.training.loop import Lesson, channels_last
 from alveus.training.recipe import Recipe
 from alveus.views.brains import BrainCube
 from alveus.views.scans import Scans, View
@@ -49,7 +50,9 @@ class OwnNetwork(VolumeMethod):
         built = (
             OnPictures(self.network(len(task.classes))) if task.modality == "image" else super().build(task)
         )
-        built.keeps_layout = True  # type: ignore[assignment]  # it may use `view`, which channels-last breaks
+        built.keeps_layout = not _takes_channels_last(  # type: ignore[assignment]
+            type(self).make, len(task.classes), (self.size,) * (2 if task.modality == "image" else 3)
+        )
         return built
 
     def lesson(self, task: Task, train: Scans, validation: Scans) -> Lesson:
@@ -75,6 +78,19 @@ class OwnNetwork(VolumeMethod):
                 f"{wanted}, but {fault.rstrip('.')}. Change the network, or its input with --set size=N."
             )
         return []
+
+
+@cache
+def _takes_channels_last(make: Callable[[int], nn.Module], classes: int, shape: tuple[int, ...]) -> bool:
+    """That layout is much the quicker, but breaks a network that uses `view`."""
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        try:
+            network = channels_last(make(classes))
+            for training in (False, True):
+                network.train(training)(torch.rand(2, 1, *shape)).sum().backward()
+        except Exception:  # whatever the user's code raises; `check` reports a fault of its own
+            return False
+    return True
 
 
 def custom_method(name: str) -> Method:

@@ -35,7 +35,7 @@ class VolumeAugmentation:
         flipped, turned, bent = self.draw(SPATIAL, len(volumes))
         if (flipped | turned | bent).any():
             controls = _controls(bent) if bent.any() else None
-            volumes = move(volumes, self.spacing, _affines(flipped, turned), controls)
+            volumes = self._move(volumes, _affines(flipped, turned), controls, resampled=turned | bent)
         changes = (self._blur, self._motion, self._ghosting, self._noise)
         for change, chosen in zip(changes, self.draw(INTENSITY, len(volumes)), strict=True):
             if chosen.any():
@@ -49,6 +49,15 @@ class VolumeAugmentation:
         if self.independent:
             return listed & (lots * listed.sum() < 1)
         return listed & (torch.arange(len(group))[:, None] == (lots + listed).argmax(dim=0))
+
+    def _move(self, volumes: Tensor, affines: Tensor, controls: Tensor | None, resampled: Tensor) -> Tensor:
+        """A volume that is at most mirrored need not be interpolated."""
+        mirrored = ~resampled & (affines[:, 0, 0] < 0)
+        volumes = volumes.index_put((mirrored,), volumes[mirrored].flip(1))
+        if resampled.any():
+            controls = None if controls is None else controls[resampled]
+            volumes[resampled] = move(volumes[resampled], self.spacing, affines[resampled], controls)
+        return volumes
 
     def _blur(self, volumes: Tensor) -> Tensor:
         return blur(volumes, self.spacing, BLUR_MM * torch.rand(len(volumes), 3))
