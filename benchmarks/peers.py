@@ -1,0 +1,88 @@
+"""alveus beside its peers, each of which has an environment of its own."""
+
+import json
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+from measuring import ALVEUS, Cost, Row, emptied, measure, real_data
+from sklearn.metrics import roc_auc_score
+from training.network import BATCH, LEARNING_RATE, SIZE
+
+from alveus.cohort.options import ReadOptions
+from alveus.cohort.read import read_cohort
+from alveus.evaluation.folds import assign_folds
+from alveus.runtime.compute import Compute
+from alveus.workflows.cross_validation import split_by_person
+from alveus.workflows.options import TrainOptions
+from alveus.workflows.study import open_study, prepare_study
+
+SCRIPTS = Path(__file__).absolute().with_name("training")
+COMPARE = Path(__file__).absolute().with_name("anatomy") / "compare.py"
+SETTINGS = {
+    "size": SIZE,
+    "augment": "flip,affine",
+    "batch": BATCH,
+    "optimiser": "adam",
+    "learning_rate": LEARNING_RATE,
+    "weight_decay": 0,
+}
+PEERS = {"monai": "MONAI + TorchIO", "clinicadl": "ClinicaDL"}
+
+
+def preparation(options: Namespace, work: Path) -> Iterator[Row]:
+    """1 mm heads, by alveus and by the chains of anatomy/peers.py."""
+    command = [sys.executable, COMPARE, "time", work, "--peers", options.peers / "anatomy/bin/python"]
+    measure([*command, f"--heads={options.heads}", "--chains", "alveus", *options.chains], emptied(work))
+    for chain, found in json.loads((work / "times.json").read_text()).items():
+        yield {
+            "Chain and heads": chain,
+            "Seconds a head": f"{found['seconds_per_head']:.1f}",
+            "CPU seconds a head": f"{found['cpu_seconds'] / options.heads:.1f}",
+            "Largest process, GB": f"{found['peak_gb']:.2f}",
+        }
+
+
+def training(options: Namespace, work: Path) -> Iterator[Row]:
+    """Five folds of one network on cdi-fdg-pet. alveus runs first, and the peers take its splits."""
+    cohort, ours = real_data() / "cdi-fdg-pet/cohort.tsv", emptied(work / "alveus")
+    shutil.copy(SCRIPTS / "network.py", ours)
+    changes = [f"--set={name}={value}" for name, value in SETTINGS.items()]
+    command = [
+        ALVEUS,
+        "train",
+        cohort,
+        "--out=run",
+        "--method=network:conv4_fc3",
+        f"--epochs={options.epochs}",
+    ]
+    our_cost = measure([*command, *changes], ours)
+    splits = _splits(cohort, ours / "cache")
+    splits.to_csv(work / "splits.tsv", sep="\t")
+
+    def row(name: str, cost: Cost, predictions: Path, column: str) -> Row:
+        chances = pd.read_csv(predictions, sep="\t", index_col="subject").loc[splits.index, column]
+        area = roc_auc_score(splits["label"], chances)
+        times = cost.seconds / our_cost.seconds
+        return {"Tool": name, **cost.cells(), "AUC": f"{area:.3f}", "Time over alveus's": f"{times:.2f}"}
+
+    yield row("alveus", our_cost, ours / "run/network_conv4_fc3/predictions.tsv", "p_AD")
+    for peer, name in PEERS.items():
+        script = [options.peers / peer / "bin/python", SCRIPTS / f"with_{peer}.py"]
+        cost = measure([*script, work / "splits.tsv", "run", str(options.epochs)], emptied(work / peer))
+        yield row(name, cost, work / peer / "run/predictions.tsv", "probability")
+
+
+def _splits(cohort: Path, cache: Path) -> pd.DataFrame:
+    """Each person's file, their label (1 for AD), and their part in each fold, as `train` decides it."""
+    plan = TrainOptions()
+    study = open_study(read_cohort(cohort, ReadOptions()), plan, Compute(cache=cache))
+    scans = prepare_study(study, [], plan.independent).scans
+    splits = scans.rows[["subject", "file"]].assign(label=(scans.rows["label"] == "AD").astype(int))
+    for split in split_by_person(scans, assign_folds(scans.rows, plan.folds, plan.seed), plan.seed):
+        for part in ("train", "validation", "test"):
+            splits.loc[getattr(split, part).rows.index, f"fold_{split.fold}"] = part
+    return splits.set_index("subject")
