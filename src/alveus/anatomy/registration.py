@@ -96,7 +96,7 @@ def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None =
     points, values, seen = _look(brain, from_mni, warp, points)
     priors = priors[:, seen]
     deep, fluid, _ = _look(brain, from_mni, warp, _deep_fluid())
-    if min(len(fluid), (priors > PURE).sum(1).min()) < 10:
+    if min(len(fluid), int((priors > PURE).sum(1).min())) < 10:
         raise failure(name, NO_T1)
     bias = fit_bias(values, points, priors, from_mni)
     values /= bias.at(points)

@@ -68,10 +68,10 @@ def find_warp(brain: Volume, levels: Levels, from_mni: np.ndarray, device: torch
 
 def _like_template(brain: Volume, levels: Levels, tissues: tuple[str, ...]) -> Volume:
     """These tissues as bright as the template's, and all else in between."""
-    knots = [
+    ours, wanted = (
         [0, *(getattr(each, name) for name in tissues), each.wm + 0.1] for each in (levels, TEMPLATE_LEVELS)
-    ]
-    return brain.holding(np.interp(brain.data, *knots).astype(np.float32))
+    )
+    return brain.holding(np.interp(brain.data, ours, wanted).astype(np.float32))
 
 
 def _run(stage: Stage, field: Tensor, brain: Volume, from_mni: np.ndarray) -> None:
