@@ -47,32 +47,33 @@ def preparation(options: Namespace, work: Path) -> Iterator[Row]:
 
 
 def training(options: Namespace, work: Path) -> Iterator[Row]:
-    """Five folds of one network on cdi-fdg-pet. alveus runs first, and the peers take its splits."""
+    """Five folds of each network on cdi-fdg-pet."""
+    for network in options.networks:
+        yield from _race(network, options, work / network)
+
+
+def _race(network: str, options: Namespace, work: Path) -> Iterator[Row]:
+    """alveus runs first, and the peers take its splits."""
     cohort, ours = real_data() / "cdi-fdg-pet/cohort.tsv", emptied(work / "alveus")
     shutil.copy(SCRIPTS / "network.py", ours)
     changes = [f"--set={name}={value}" for name, value in SETTINGS.items()]
-    command = [
-        ALVEUS,
-        "train",
-        cohort,
-        "--out=run",
-        "--method=network:conv4_fc3",
-        f"--epochs={options.epochs}",
-    ]
-    our_cost = measure([*command, *changes], ours)
+    command = [ALVEUS, "train", cohort, "--out=run", f"--method=network:{network}"]
+    our_cost = measure([*command, f"--epochs={options.epochs}", *changes], ours)
     splits = _splits(cohort, ours / "cache")
     splits.to_csv(work / "splits.tsv", sep="\t")
 
     def row(name: str, cost: Cost, predictions: Path, column: str) -> Row:
         chances = pd.read_csv(predictions, sep="\t", index_col="subject").loc[splits.index, column]
-        area = roc_auc_score(splits["label"], chances)
-        times = cost.seconds / our_cost.seconds
-        return {"Tool": name, **cost.cells(), "AUC": f"{area:.3f}", "Time over alveus's": f"{times:.2f}"}
+        scores = {
+            "AUC": f"{roc_auc_score(splits['label'], chances):.3f}",
+            "Time over alveus's": f"{cost.seconds / our_cost.seconds:.2f}",
+        }
+        return {"Network": f"`{network}`", "Tool": name, **cost.cells(), **scores}
 
-    yield row("alveus", our_cost, ours / "run/network_conv4_fc3/predictions.tsv", "p_AD")
+    yield row("alveus", our_cost, ours / f"run/network_{network}/predictions.tsv", "p_AD")
     for peer, name in PEERS.items():
-        script = [options.peers / peer / "bin/python", SCRIPTS / f"with_{peer}.py"]
-        cost = measure([*script, work / "splits.tsv", "run", str(options.epochs)], emptied(work / peer))
+        script = [options.peers / peer / "bin/python", SCRIPTS / f"with_{peer}.py", work / "splits.tsv"]
+        cost = measure([*script, "run", network, str(options.epochs)], emptied(work / peer))
         yield row(name, cost, work / peer / "run/predictions.tsv", "probability")
 
 

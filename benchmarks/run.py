@@ -9,6 +9,7 @@ from commands import INPUTS, commands, methods
 from measuring import print_table
 from peers import preparation, training
 from scale import scale
+from training.network import NETWORKS as SHARED
 
 PARTS = {part.__name__: part for part in (commands, methods, arithmetic, preparation, training, scale)}
 NETWORKS = ["repbotnet-cesa", "vecnn", "resizer-swin", "irbwsa-vit", "dual-3dm3"]
@@ -26,6 +27,7 @@ def read_options() -> argparse.Namespace:
     add("--methods", nargs="+", default=["linear", *NETWORKS], help="for methods and arithmetic")
     add("--chains", nargs="+", choices=["greedy", "ants"], default=["greedy", "ants"], help="for preparation")
     add("--heads", type=int, default=1, help="for preparation")
+    add("--networks", nargs="+", choices=SHARED, default=list(SHARED), help="for training")
     add("--epochs", type=int, default=8, help="for training")
     add("--scans", nargs="+", type=int, default=[200, 2000], help="for scale")
     add("--modality", choices=["GM", "FDG", "T1"], default="GM", help="for scale")

@@ -1,7 +1,7 @@
-"""Cross-validation with ClinicaDL: `with_clinicadl.py SPLITS OUT EPOCHS`, in clinicadl.txt's environment.
+"""Cross-validation with ClinicaDL: `with_clinicadl.py SPLITS OUT NETWORK EPOCHS`.
 
-As its manual advises for speed, the scans are converted once to tensors, with the fixed transforms applied.
-Mixed precision, its default, is off, since it slows a CPU that lacks bf16.
+It runs in clinicadl.txt's environment. As its manual advises for speed, the scans are converted once to
+tensors, with the fixed transforms applied. Precision is mixed where the hardware has bf16.
 """
 
 import json
@@ -23,10 +23,10 @@ from clinicadl.optim.optimizers.config import AdamConfig
 from clinicadl.split import Split
 from clinicadl.train import ComputationalConfig, Trainer
 from clinicadl.transforms import TransformsHandler
-from network import BATCH, DEGREES, LEARNING_RATE, SCALE, SIZE, conv4_fc3
+from network import BATCH, BF16, DEGREES, LEARNING_RATE, NETWORKS, SCALE, SIZE
 
 
-def cross_validate(splits: pd.DataFrame, out: Path, epochs: int) -> None:
+def cross_validate(splits: pd.DataFrame, out: Path, name: str, epochs: int) -> None:
     splits = splits.assign(participant_id="sub-" + splits["subject"], session_id="ses-M000").astype(
         {"label": float}
     )
@@ -34,7 +34,7 @@ def cross_validate(splits: pd.DataFrame, out: Path, epochs: int) -> None:
     steps = epochs * -(-(splits == "train").sum().max() // BATCH)
     schedule = OneCycleLRConfig(max_lr=LEARNING_RATE, total_steps=steps, pct_start=0.1, cycle_momentum=False)
     model = SupervisedModel(
-        network=conv4_fc3(1),  # its models take two classes as one logit
+        network=NETWORKS[name](1),  # its models take two classes as one logit
         loss=BCEWithLogitsLossConfig(),
         optimizer=AdamConfig(lr=LEARNING_RATE, fused=True),
     )
@@ -52,7 +52,7 @@ def cross_validate(splits: pd.DataFrame, out: Path, epochs: int) -> None:
         split = Split(index, train, validation)
         split.build_train_loader(batch_size=BATCH)
         split.build_val_loader(batch_size=BATCH)
-        trainer.train(split, ComputationalConfig(gpu=False, amp=False, seed=index))
+        trainer.train(split, ComputationalConfig(gpu=False, amp=BF16, seed=index))
         best = trainer.maps.training.splits[index].models.best_models.metrics["loss"].model_pt
         model.load_state_dict(torch.load(best))
         found |= predict(model, test)
@@ -84,4 +84,4 @@ def predict(model: SupervisedModel, scans: TensorDataset) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    cross_validate(pd.read_csv(sys.argv[1], sep="\t"), Path(sys.argv[2]), int(sys.argv[3]))
+    cross_validate(pd.read_csv(sys.argv[1], sep="\t"), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))

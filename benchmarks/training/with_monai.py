@@ -1,7 +1,8 @@
-"""Cross-validation with MONAI and TorchIO: `with_monai.py SPLITS OUT EPOCHS`, in monai.txt's environment.
+"""Cross-validation with MONAI and TorchIO: `with_monai.py SPLITS OUT NETWORK EPOCHS`.
 
-It follows MONAI's advice on fast training as far as that applies to a CPU: the fixed transforms are cached
-once for all folds, batches come from a thread, and tensors carry no metadata.
+It runs in monai.txt's environment, and follows MONAI's advice on fast training as far as that applies to a
+CPU: the fixed transforms are cached once for all folds, batches come from a thread, tensors carry no
+metadata, and precision is mixed where the hardware has bf16.
 """
 
 import sys
@@ -13,12 +14,12 @@ import torch
 import torchio
 from monai import transforms
 from monai.data import CacheDataset, Dataset, ThreadDataLoader
-from network import BATCH, DEGREES, LEARNING_RATE, SCALE, SIZE, conv4_fc3
+from network import BATCH, BF16, DEGREES, LEARNING_RATE, NETWORKS, SCALE, SIZE
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 
-def cross_validate(splits: pd.DataFrame, out: Path, epochs: int) -> None:
+def cross_validate(splits: pd.DataFrame, out: Path, name: str, epochs: int) -> None:
     fixed = [
         transforms.LoadImaged("image", ensure_channel_first=True),
         transforms.Resized("image", (SIZE,) * 3, mode="trilinear"),
@@ -31,7 +32,7 @@ def cross_validate(splits: pd.DataFrame, out: Path, epochs: int) -> None:
         train, validation, test = (
             splits.index[splits[fold] == part] for part in ("train", "validation", "test")
         )
-        network = fit([scans[at] for at in train], [scans[at] for at in validation], epochs)
+        network = fit([scans[at] for at in train], [scans[at] for at in validation], name, epochs)
         torch.save(network.state_dict(), out / f"{fold}.pt")
         splits.loc[test, "probability"] = (
             predict(network, [scans[at] for at in test]).softmax(1)[:, 1].numpy()
@@ -39,12 +40,12 @@ def cross_validate(splits: pd.DataFrame, out: Path, epochs: int) -> None:
     splits[["subject", "probability"]].to_csv(out / "predictions.tsv", sep="\t", index=False)
 
 
-def fit(train: list[dict], validation: list[dict], epochs: int) -> nn.Module:
+def fit(train: list[dict], validation: list[dict], name: str, epochs: int) -> nn.Module:
     """The network at the epoch of its lowest validation loss."""
     choices = [torchio.RandomFlip(copy=False), torchio.RandomAffine(SCALE, DEGREES, copy=False)]
     augment = transforms.Lambdad("image", torchio.OneOf(choices, copy=False))
     loader = ThreadDataLoader(Dataset(train, augment), batch_size=BATCH, shuffle=True)
-    network = conv4_fc3(2).to(memory_format=torch.channels_last_3d)
+    network = NETWORKS[name](2).to(memory_format=torch.channels_last_3d)
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, epochs * len(loader), pct_start=0.1, cycle_momentum=False
@@ -54,7 +55,7 @@ def fit(train: list[dict], validation: list[dict], epochs: int) -> nn.Module:
         network.train()
         for batch in loader:
             optimiser.zero_grad()
-            cross_entropy(network(batch["image"]), batch["label"]).backward()
+            cross_entropy(logits(network, batch["image"]), batch["label"]).backward()
             optimiser.step()
             schedule.step()
         if (loss := cross_entropy(predict(network, validation), labels)) < lowest:
@@ -65,10 +66,15 @@ def fit(train: list[dict], validation: list[dict], epochs: int) -> nn.Module:
 @torch.no_grad()
 def predict(network: nn.Module, scans: list[dict]) -> Tensor:
     images = torch.stack([scan["image"] for scan in scans])
-    return torch.cat([network.eval()(batch) for batch in images.split(BATCH)])
+    return torch.cat([logits(network.eval(), batch) for batch in images.split(BATCH)])
+
+
+@torch.autocast("cpu", torch.bfloat16, enabled=BF16)
+def logits(network: nn.Module, images: Tensor) -> Tensor:
+    return network(images).float()
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     Path(sys.argv[2]).mkdir()
-    cross_validate(pd.read_csv(sys.argv[1], sep="\t"), Path(sys.argv[2]), int(sys.argv[3]))
+    cross_validate(pd.read_csv(sys.argv[1], sep="\t"), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))

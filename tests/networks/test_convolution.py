@@ -43,6 +43,29 @@ def test_depthwise_convolutions(shape, kernel, stride, dilation):
     assert_same_as_torch(conv, torch.randn(2, 4, *shape, requires_grad=True))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel_size": 1, "groups": 2},
+        {"kernel_size": 1, "padding": 1},
+        {"kernel_size": 1, "stride": (1, 2, 3), "padding": "valid"},
+        {"in_channels": 1, "kernel_size": 2, "stride": 2, "dilation": 2},
+        {"in_channels": 1, "kernel_size": (2, 3, 1), "stride": (2, 3, 1)},
+        {"groups": 4, "kernel_size": 3},
+        {"groups": 4, "kernel_size": 3, "padding": "same"},
+        {"groups": 4, "kernel_size": 2, "padding": 1},
+        {"groups": 4, "kernel_size": (3, 3, 1), "padding": 1},
+        {"groups": 4, "kernel_size": 3, "padding": 1, "stride": (1, 2, 2)},
+        {"groups": 4, "kernel_size": 3, "padding": 1, "padding_mode": "reflect"},
+    ],
+    ids=str,
+)
+def test_any_other_convolution_keeps_its_meaning(options):
+    conv = Conv3d(**{"in_channels": 4, "out_channels": 4} | options)
+    x = torch.randn(2, conv.in_channels, 6, 7, 8)
+    assert_close(conv(x), nn.Conv3d.forward(conv, x))
+
+
 @pytest.mark.parametrize("shape", [(32, 32), (29, 50), (5, 3)])
 def test_the_winograd_stem(shape):
     assert_same_as_torch(Conv2d(17, 5, 7, 2, 3, bias=False), torch.randn(3, 17, *shape))

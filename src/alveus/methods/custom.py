@@ -15,6 +15,7 @@ from torch import nn
 from alveus.methods.method import EVERYTHING, Method, Task
 from alveus.methods.network import NetworkMethod
 from alveus.methods.volume_network import VolumeMethod
+from alveus.networks import convolution, narrow_norm
 from alveus.networks.volumes import OnPictures
 from alveus.runtime.cache import content_digest
 from alveus.runtime.errors import AlveusError
@@ -23,6 +24,13 @@ from alveus.training.recipe import Recipe
 from alveus.views.brains import BrainCube
 from alveus.views.scans import Scans, View
 from alveus.views.slices import Slices
+
+QUICKER: dict[type, type] = {
+    nn.Conv2d: convolution.Conv2d,
+    nn.Conv3d: convolution.Conv3d,
+    nn.BatchNorm2d: narrow_norm.BatchNorm2d,
+    nn.BatchNorm3d: narrow_norm.BatchNorm3d,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +58,10 @@ class OwnNetwork(VolumeMethod):
         built = (
             OnPictures(self.network(len(task.classes))) if task.modality == "image" else super().build(task)
         )
-        built.keeps_layout = not _takes_channels_last(  # type: ignore[assignment]
-            type(self).make, len(task.classes), (self.size,) * (2 if task.modality == "image" else 3)
-        )
+        shape = (self.size,) * (2 if task.modality == "image" else 3)
+        if _can_be_quickened(type(self).make, len(task.classes), shape):
+            return _quickened(built)
+        built.keeps_layout = True  # type: ignore[assignment]
         return built
 
     def lesson(self, task: Task, train: Scans, validation: Scans) -> Lesson:
@@ -80,12 +89,19 @@ class OwnNetwork(VolumeMethod):
         return []
 
 
+def _quickened(network: nn.Module) -> nn.Module:
+    """Its stock layers become ours, which hold the same weights and give the same results."""
+    for module in network.modules():
+        module.__class__ = QUICKER.get(type(module), type(module))
+    return network
+
+
 @cache
-def _takes_channels_last(make: Callable[[int], nn.Module], classes: int, shape: tuple[int, ...]) -> bool:
-    """That layout is much the quicker, but breaks a network that uses `view`."""
+def _can_be_quickened(make: Callable[[int], nn.Module], classes: int, shape: tuple[int, ...]) -> bool:
+    """Our layers and training put the channels last in memory, which breaks a network that uses `view`."""
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         try:
-            network = channels_last(make(classes))
+            network = channels_last(_quickened(make(classes)))
             for training in (False, True):
                 network.train(training)(torch.rand(2, 1, *shape)).sum().backward()
         except Exception:  # whatever the user's code raises; `check` reports a fault of its own

@@ -17,7 +17,7 @@ MANY_CHANNELS = 16  # from which Winograd's transforms pay
 
 class Conv2d(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
-        if _on_cpu(x) and self.kernel_size == (1, 1):
+        if _on_cpu(x) and _is_pointwise(self):
             return _pointwise(self, x)
         if _on_cpu(x) and self.training and self._is_wide_stem() and _is_fp32(x) and not x.requires_grad:
             return winograd_conv(x, self.weight)
@@ -25,23 +25,39 @@ class Conv2d(nn.Conv2d):
 
     def _is_wide_stem(self) -> bool:
         is_stem = (self.kernel_size, self.stride, self.padding) == ((7, 7), (2, 2), (3, 3))
-        return is_stem and self.bias is None and self.in_channels >= MANY_CHANNELS
+        return is_stem and _is_dense(self) and self.bias is None and self.in_channels >= MANY_CHANNELS
 
 
 class Conv3d(nn.Conv3d):
     def forward(self, x: Tensor) -> Tensor:
-        if _on_cpu(x) and self.kernel_size == (1, 1, 1):
+        if _on_cpu(x) and _is_pointwise(self):
             return _pointwise(self, x)
-        if _on_cpu(x) and self.in_channels == 1 and self.kernel_size == self.stride and not any(self.padding):
+        if _on_cpu(x) and self.in_channels == 1 and self.kernel_size == self.stride and _is_unpadded(self):
             return _patches(self, x)
-        if (
-            _on_cpu(x)
-            and 1 < self.groups == self.in_channels == self.out_channels
-            and torch.is_grad_enabled()
-        ):
+        if _on_cpu(x) and self._is_even_depthwise() and torch.is_grad_enabled():
             filtered = _Depthwise.apply(x, self.weight, self.stride[0], self.dilation[0])
             return filtered if self.bias is None else filtered + self.bias[:, None, None, None]
         return super().forward(x)
+
+    def _is_even_depthwise(self) -> bool:
+        """The same along every axis, and padded with zeros to keep the size."""
+        if not 1 < self.groups == self.in_channels == self.out_channels or self.padding_mode != "zeros":
+            return False
+        kernel, stride, dilation = self.kernel_size[0], self.stride[0], self.dilation[0]
+        even = [(each,) * 3 for each in (kernel, stride, dilation, kernel // 2 * dilation)]
+        return kernel % 2 == 1 and [self.kernel_size, self.stride, self.dilation, self.padding] == even
+
+
+def _is_dense(conv: nn.Conv2d | nn.Conv3d) -> bool:
+    return conv.groups == 1 and max(conv.dilation) == 1 and conv.padding_mode == "zeros"
+
+
+def _is_unpadded(conv: nn.Conv2d | nn.Conv3d) -> bool:
+    return _is_dense(conv) and not any(conv.padding)
+
+
+def _is_pointwise(conv: nn.Conv2d | nn.Conv3d) -> bool:
+    return max(conv.kernel_size) == 1 and _is_unpadded(conv)
 
 
 def _on_cpu(x: Tensor) -> bool:
