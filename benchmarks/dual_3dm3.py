@@ -39,7 +39,7 @@ def pet(data: Path, out: Path, heads: Scans) -> None:
 def pairs(data: Path, out: Path, heads: Scans) -> None:
     cohort, folder = out / "simulated-pairs/cohort.tsv", out / "pairs"
     if not cohort.exists():
-        write_paired_cohort(data / "ixi-t1/cohort.tsv", cohort.parent, heads.compute, len(heads))
+        write_paired_cohort(data / "ixi-t1/cohort.tsv", cohort.parent, heads.compute, len(heads), seed=0)
     alveus.reproduce(
         "dual-3dm3", cohort, folder, rows="cn-ad", recipe="default", split="person", folds=5, jobs=1
     )

@@ -37,13 +37,15 @@ class Person:
     shows_in: str
 
 
-def write_paired_cohort(heads: Path, folder: Path, compute: Compute, count: int | None = None) -> Path:
+def write_paired_cohort(heads: Path, folder: Path, compute: Compute, count: int, seed: int) -> Path:
     """Every four people of about one age are two controls and a patient of each kind."""
     table = read_cohort(heads, ReadOptions()).table[:count].sort_values("age", kind="stable")
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     shows_in = np.concatenate([random.permutation(SHOWS_IN) for _ in table.index[:: len(SHOWS_IN)]])
     table["shows_in"] = shows_in[: len(table)]
-    people = [Person(seed, row.subject, Path(row.file), row.shows_in) for seed, row in table.iterrows()]
+    people = [
+        Person(1000 * seed + n, row.subject, Path(row.file), row.shows_in) for n, row in table.iterrows()
+    ]
     failures = run_jobs(partial(write_pair, folder, compute), people, "Simulating pairs", compute)
     pairs = table[["subject", "age", "sex", "shows_in"]].assign(
         path=table["subject"] + "_T1.nii.gz",
@@ -56,21 +58,20 @@ def write_paired_cohort(heads: Path, folder: Path, compute: Compute, count: int 
 
 
 def write_pair(folder: Path, compute: Compute, person: Person) -> None:
-    """The PET is of the head as it was, so that planted atrophy does not show in it."""
+    """Atrophy deforms the PET along with the T1 and takes no uptake, so that the T1's warp undoes it."""
     prepared, t1 = prepare_scan(Source(person.file), compute), folder / f"{person.subject}_T1.nii.gz"
     spread = np.random.default_rng(person.seed).normal(0, SEVERITY_SPREAD)
     coarse = prepared.native_grid.coarsened(PET_MM)
     loss = prepared.to_native(hypometabolism(spread + (person.shows_in == "PET")), True, coarse)
     tissues = [resample(prepared.volume(name), coarse) for name in ("gm", "wm", "csf")]
-    write_volume(
-        folder / f"{person.subject}_FDG.nii.gz",
-        *in_12_bits(simulate_pet(*tissues, loss=loss, seed=person.seed)),
-    )
+    pet = simulate_pet(*tissues, loss=loss, seed=person.seed)
     if person.shows_in == "T1":
         change = prepared.to_native(atrophy(1 + spread), warped=True)
         write_volume(t1, *in_12_bits(plant_atrophy(read_volume(person.file, "T1"), change)))
+        pet = plant_atrophy(pet, change)
     else:
         shutil.copyfile(person.file, t1)
+    write_volume(folder / f"{person.subject}_FDG.nii.gz", *in_12_bits(pet))
 
 
 def in_12_bits(scan: Volume) -> tuple[Volume, float]:

@@ -1,11 +1,21 @@
 """Work for other processes, which must be able to import it."""
 
 import os
+import time
 
 from alveus.runtime.errors import ScanError
 
+KEPT = []
+
 
 def process_id(_):
+    return os.getpid()
+
+
+def grow(megabytes):
+    """And take long enough for the worker's memory to be looked at."""
+    KEPT[:] = [b"x" * (megabytes << 20)]
+    time.sleep(1.1 if megabytes else 0.2)
     return os.getpid()
 
 

@@ -46,7 +46,7 @@ def working_folder(tmp_path, monkeypatch):
 
 
 def test_the_documented_network_trains_in_workers_and_predicts_only_when_named(maps_cohort):
-    options = {"method": ["nets:Small", "others:coarse"], "folds": 2, "epochs": 6, "set": ["size=16"]}
+    options = {"method": ["nets:Small", "others:coarse"], "folds": 2, "set": ["size=16"]}
     run = alveus.train(maps_cohort, "run", jobs=2, **options)
     assert run.scores["auc"]["nets:Small"] > 0.8 and run.scores["auc"]["others:coarse"] > 0.8
     assert list(run.predictions("nets:Small")["fold"]) == list(run.predictions("linear")["fold"])

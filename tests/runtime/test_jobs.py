@@ -6,7 +6,7 @@ import pytest
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
-from tests.work import die_at_three, die_once_at_three, process_id, refuse_three
+from tests.work import die_at_three, die_once_at_three, grow, process_id, refuse_three
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -20,6 +20,10 @@ def test_a_bad_item_fails_alone_and_order_is_kept(jobs):
 def test_only_long_work_goes_to_other_processes(seconds, stays):
     workers = run_jobs(process_id, range(4), "", Compute(jobs=2), seconds)
     assert [worker == os.getpid() for worker in workers] == [stays] * 4
+
+
+def test_a_worker_that_grows_is_kept():
+    assert len(set(run_jobs(grow, [0, 0, 400, 400, 0, 0, 0, 0], "", Compute(jobs=2)))) <= 2
 
 
 def test_a_worker_that_dies_once_loses_nothing(tmp_path):

@@ -53,7 +53,7 @@ def _in_processes(
     from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    tied = {"initializer": _end_with, "initargs": (os.getpid(),)}
+    tied = {"initializer": _start_worker, "initargs": (os.getpid(),)}
     suspects: list[int] = []
     while pending:
         alone = suspects.pop(0) if suspects else None
@@ -69,6 +69,14 @@ def _in_processes(
             else:
                 del pending[alone]
                 yield alone, ScanError(DIED)
+
+
+def _start_worker(parent: int) -> None:
+    from joblib.externals.loky import process_executor
+
+    # A worker that goes from scans to training grows. loky would take that for a leak, warn, and restart it.
+    process_executor._MAX_MEMORY_LEAK_SIZE = inf
+    _end_with(parent)
 
 
 def _end_with(parent: int) -> None:
