@@ -39,6 +39,7 @@ class Person:
 
 def write_paired_cohort(heads: Path, folder: Path, compute: Compute, count: int, seed: int) -> Path:
     """Every four people of about one age are two controls and a patient of each kind."""
+    folder.mkdir(parents=True, exist_ok=True)
     table = read_cohort(heads, ReadOptions()).table[:count].sort_values("age", kind="stable")
     random = np.random.default_rng(seed)
     shows_in = np.concatenate([random.permutation(SHOWS_IN) for _ in table.index[:: len(SHOWS_IN)]])
