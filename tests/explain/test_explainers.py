@@ -146,6 +146,28 @@ def test_lime_recovers_each_superpixels_effect_on_a_linear_model():
     assert_close(torch.bincount(labels, lime(found)[0].flatten()), truth, rtol=0.03, atol=0.02)
 
 
+class Rounding(nn.Module):
+    """Under autocast its scores are a little too large, and have noise."""
+
+    def __init__(self, network, noise):
+        super().__init__()
+        self.network, self.noise = network, noise
+
+    def forward(self, volumes):
+        exact = self.network(volumes)
+        if not torch.is_autocast_enabled("cpu"):
+            return exact
+        return 1.02 * exact + self.noise * exact.std(dim=0) * torch.randn(exact.shape)
+
+
+@pytest.mark.parametrize(("noise", "factor"), [(0, 1.02), (0.5, 1)])
+def test_lime_takes_bf16_only_where_it_agrees_with_fp32(noise, factor):
+    torch.manual_seed(0)
+    found = case([Weighted(brain())], [brain() * (1 - 0.5 * ball(LEFT, 40))], [brain()])
+    rounding = replace(found, networks=[Rounding(found.networks[0], noise)], allows_bf16=True)
+    assert_close(lime(rounding, samples=100)[0], factor * lime(found, samples=100)[0], rtol=1e-3, atol=1e-6)
+
+
 def test_lime_on_gray_compares_with_the_images_own_mean():
     grid = picture_grid((40, 40, 1))
     scan = 1 - 0.8 * ball((50, 150, 0.5), 20, grid)

@@ -26,10 +26,11 @@ class Case:
     contrast: Tensor  # (classes,): turns logits into log-odds against the control class
     by_slice: bool = False
     is_picture: bool = False
+    allows_bf16: bool = False
 
     def evidence(self, network: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
         """(batch,): log-odds against the control class."""
-        return network(*inputs) @ self.contrast
+        return (network(*inputs) * self.contrast).sum(dim=-1)  # a matrix product would be rounded to bf16
 
     def pieces(self, slices: int) -> Iterator[tuple[slice, float]]:
         """Runs of slices that can be scored alone, with their shares of the score; or else the whole scan."""
@@ -85,6 +86,7 @@ def case_of(
         torch.tensor([-1, *others / others.sum()], dtype=torch.float32, device=device),
         method.by_slice and not scan.is_picture,
         scan.is_picture,
+        not method.quick and scan.compute.uses_bf16(),
     )
 
 

@@ -11,10 +11,15 @@ from torch import Tensor, nn
 from alveus.explain.case import Case
 from alveus.explain.parts import Parts, regions, superpixels
 from alveus.methods.classifier import BATCH_ROWS, BATCH_VALUES
+from alveus.training.small_maps import SmallMapsInFp32
 
 SAMPLES = 1000
 KERNEL_WIDTH = 0.25  # of the cosine distance; this and the penalty are those of LIME's authors
 PENALTY = 1.0
+TRIED_IN_BF16 = 16  # samples
+ROUNDING = (
+    0.1  # the most that bf16 may move their scores, as a share of the scores' spread: 1% of the variance
+)
 
 
 def occlusion(case: Case) -> list[Tensor]:
@@ -42,11 +47,11 @@ def lime(
     pairs = list(product(case.networks, case.pieces(1)))
     each = max(round(samples / len(pairs)), 2)
     gram, moments, presence = PENALTY * np.eye(parts.count), np.zeros(parts.count), np.zeros(parts.count)
-    squares = 0.0
+    squares, in_bf16 = 0.0, case.allows_bf16 and _agrees_in_bf16(case, parts)
     for network, (piece, share) in pairs:
         present = _present(parts, piece)
         shown = (random.random((each, parts.count)) < 0.5) | ~present
-        scores = _scores(case, network, parts, piece, shown)
+        scores = _scores(case, network, parts, piece, shown, in_bf16)
         distance = 1 - np.sqrt(shown[:, present].sum(axis=1) / max(present.sum(), 1))
         weights = np.exp(-0.5 * (distance / KERNEL_WIDTH) ** 2)
         centred = shown - np.average(shown, axis=0, weights=weights)
@@ -74,6 +79,17 @@ def lime_on_gray(case: Case, samples: int = SAMPLES) -> list[Tensor]:
     return lime(replace(case, control=gray), lambda _: superpixels(case), samples)
 
 
+def _agrees_in_bf16(case: Case, parts: Parts) -> bool:
+    """On this scan's middle piece, by the first fold's network. A shift of all the scores does no harm."""
+    pieces = [piece for piece, _ in case.pieces(1)]
+    shown = np.random.default_rng(1).random((TRIED_IN_BF16, parts.count)) < 0.5
+    exact, rounded = (
+        _scores(case, case.networks[0], parts, pieces[len(pieces) // 2], shown, in_bf16)
+        for in_bf16 in (False, True)
+    )
+    return bool(np.std(rounded - exact) < ROUNDING * np.std(exact))
+
+
 def _present(parts: Parts, piece: slice) -> np.ndarray:
     """(parts,): which can be hidden in these slices."""
     sizes = [torch.bincount(labels[..., piece].flatten(), minlength=parts.count) for labels in parts.labels]
@@ -81,7 +97,9 @@ def _present(parts: Parts, piece: slice) -> np.ndarray:
 
 
 @torch.inference_mode()
-def _scores(case: Case, network: nn.Module, parts: Parts, piece: slice, shown: np.ndarray) -> np.ndarray:
+def _scores(
+    case: Case, network: nn.Module, parts: Parts, piece: slice, shown: np.ndarray, in_bf16: bool = False
+) -> np.ndarray:
     """The evidence with each row's parts shown, (rows, parts), and the others hidden."""
 
     def cut(views: Sequence[Tensor]) -> list[Tensor]:
@@ -89,8 +107,9 @@ def _scores(case: Case, network: nn.Module, parts: Parts, piece: slice, shown: n
 
     views = list(zip(cut(parts.labels), cut(case.scan), cut(case.control), strict=True))
     size = int(np.clip(BATCH_VALUES // sum(scan.numel() for _, scan, _ in views), 1, BATCH_ROWS))
-    scores = [
-        case.evidence(network, [torch.where(rows[:, at], scan, control) for at, scan, control in views])
-        for rows in torch.tensor(shown, device=case.contrast.device).split(size)
-    ]
+    with torch.autocast(case.contrast.device.type, torch.bfloat16, enabled=in_bf16), SmallMapsInFp32():
+        scores = [
+            case.evidence(network, [torch.where(rows[:, at], scan, control) for at, scan, control in views])
+            for rows in torch.tensor(shown, device=case.contrast.device).split(size)
+        ]
     return torch.cat(scores).double().cpu().numpy()

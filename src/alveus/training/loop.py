@@ -18,6 +18,7 @@ from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
 from alveus.training.recipe import Recipe
 from alveus.training.rehearsal import rehearse
+from alveus.training.small_maps import SmallMapsInFp32
 
 History = list[dict[str, float]]  # per epoch: epoch, train_loss, validation_loss, and other scores
 
@@ -129,15 +130,18 @@ def _train(
         for step, examples in enumerate(steps):
             for group in optimiser.param_groups:
                 group["lr"] = recipe.rate(epoch, (step + 0.5) / len(steps))
-            loss = lesson.loss(running, examples[fabric.global_rank :: fabric.world_size], fabric.device)
+            with SmallMapsInFp32():
+                loss = lesson.loss(running, examples[fabric.global_rank :: fabric.world_size], fabric.device)
             fabric.backward(loss)
             stepping.step()
             stepping.zero_grad()
             total += loss.detach()
-        if not total.isfinite():
-            raise AlveusError(f"{sitting.name}: the loss is no longer finite. Set a lower learning_rate.")
+        if not all(each.sum().isfinite() for each in (total, *network.parameters())):
+            raise AlveusError(
+                f"{sitting.name}: the loss or a weight is no longer finite. Set a lower learning_rate."
+            )
 
-        with torch.no_grad():
+        with torch.no_grad(), SmallMapsInFp32():
             scores = lesson.validate(running.eval(), fabric.device)
         scores = {"epoch": epoch + 1, "train_loss": total.item() / len(steps)} | scores
         history.append(fabric.broadcast(scores))
