@@ -148,7 +148,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--peers", default="peers/bin/python", help="the Python that has requirements.txt")
+    parser.add_argument("--peers", default="peers/anatomy/bin/python", help="a Python with requirements.txt")
     parser.add_argument(
         "--chains", nargs="+", choices=["alveus", "greedy", "ants"], default=["alveus", "greedy"]
     )
