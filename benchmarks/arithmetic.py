@@ -1,4 +1,4 @@
-"""Each network's share of the CPU's peak arithmetic rate in a training step, in fp32 on every core."""
+"""Each network's share of the CPU's peak arithmetic rate in a training step, on every core."""
 
 import math
 import time
@@ -23,6 +23,7 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import Lesson, Sitting
 from alveus.training.recipe import Recipe
+from alveus.training.small_maps import SmallMapsInFp32
 from alveus.workflows.options import TrainOptions
 from alveus.workflows.study import open_study, prepare_study
 
@@ -32,9 +33,10 @@ TRIES = 3  # the fastest counts
 
 def arithmetic(options: Namespace, work: Path) -> Iterator[Row]:
     """A row for each network that a method trains with its default recipe."""
-    compute = Compute(jobs=1, device="cpu", precision="fp32", cache=work / "cache")
+    compute = Compute(jobs=1, device="cpu", cache=work / "cache")
     torch.set_num_threads(Compute().processes)
-    matrix, product = torch.rand(2, MATRIX_SIDE, MATRIX_SIDE)
+    kind, title = (torch.bfloat16, "bf16") if compute.uses_bf16() else (torch.float32, "fp32")
+    matrix, product = torch.rand(2, MATRIX_SIDE, MATRIX_SIDE, dtype=kind)
     flops, seconds = 2 * MATRIX_SIDE**3, _fastest(lambda: torch.mm(matrix, matrix, out=product), 10)
     peak = flops / seconds
 
@@ -48,7 +50,7 @@ def arithmetic(options: Namespace, work: Path) -> Iterator[Row]:
             "Share of the peak": f"{flops / seconds / peak:.0%}",
         }
 
-    yield row(f"Peak: a product of {MATRIX_SIDE} x {MATRIX_SIDE} matrices", "", flops, seconds)
+    yield row(f"Peak: a product of {MATRIX_SIDE} x {MATRIX_SIDE} {title} matrices", "", flops, seconds)
     cohort = read_cohort(write_cohorts(METHOD_INPUTS, work)[0], ReadOptions())
     study = prepare_study(open_study(cohort, TrainOptions(), compute), [], independent=False)
     train, validation = (study.scans.where(part) for part in np.split(np.arange(len(study.scans)), [-4]))
@@ -63,13 +65,16 @@ def arithmetic(options: Namespace, work: Path) -> Iterator[Row]:
 
 
 @reusing_memory()
-def _step(network: nn.Module, lesson: Lesson, recipe: Recipe, _: Compute) -> tuple[int, int, float]:
+def _step(network: nn.Module, lesson: Lesson, recipe: Recipe, compute: Compute) -> tuple[int, int, float]:
     """Its examples, operations and seconds. The time includes loading, augmentation and the optimiser."""
     examples = lesson.draw(np.random.default_rng(0))[: recipe.batch]
     optimiser, inputs = recipe.make_optimiser(network.train().parameters()), []
+    precision = torch.autocast("cpu", torch.bfloat16, enabled=compute.uses_bf16())
 
     def step() -> None:
-        lesson.loss(network, examples, torch.device("cpu")).backward()
+        with SmallMapsInFp32():
+            loss = lesson.loss(precision(network), examples, torch.device("cpu"))
+        loss.backward()
         optimiser.step()
         optimiser.zero_grad()
 

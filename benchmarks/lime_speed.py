@@ -23,6 +23,7 @@ from alveus.imaging.resample import resample
 from alveus.methods.classifier import Classifier
 from alveus.methods.method import Task
 from alveus.methods.registry import RECIPES, find_method
+from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 
 
@@ -35,8 +36,9 @@ def compare(recipe: str, folds: int, samples: int) -> None:
     image = torch.tensor(resample(template().t1, view.grid()).data[..., :1]).clamp(0, 1)
     fast = [Classifier(network).for_prediction(method) for network in networks]
     plain = [with_separate_paths(network) for network in networks]
+    grids, contrast = [picture_grid(image.shape)], torch.tensor([-1.0, 1])
     case = Case(
-        fast, [view], [picture_grid(image.shape)], [image], [image], torch.tensor([-1.0, 1]), is_picture=True
+        fast, [view], grids, [image], [image], contrast, is_picture=True, allows_bf16=Compute().uses_bf16()
     )
 
     @torch.no_grad()
