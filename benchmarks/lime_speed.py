@@ -2,40 +2,35 @@
 
 The package gets the plain model, with a module for each of IRBwSA's paths, and its own batch size. Both get
 the same superpixels, hide them with the image's mean and explain the log-odds, so their effects should agree.
-The weights are untrained, which does not change the time. An untimed pass comes first.
+An untimed pass comes first. The model must be a trained one, as that decides whether ours can use bf16.
 
-    python benchmarks/lime_speed.py
+    python benchmarks/lime_speed.py RUN/irbwsa-vit/model IMAGE
 """
 
 import argparse
 import time
+from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import torch
 from lime.lime_image import LimeImageExplainer
+from PIL import Image
 from plain_irbwsa import with_separate_paths
 
-from alveus.anatomy.template import template
 from alveus.explain.case import Case, picture_grid
 from alveus.explain.hiding import SAMPLES, lime_on_gray
 from alveus.explain.parts import superpixels
-from alveus.imaging.resample import resample
-from alveus.methods.classifier import Classifier
-from alveus.methods.method import Task
-from alveus.methods.registry import RECIPES, find_method
 from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
+from alveus.workflows.saved_model import Model, load_model
 
 
-def compare(recipe: str, folds: int, samples: int) -> None:
-    torch.manual_seed(0)
-    method, task = find_method("irbwsa-vit", recipe), Task(("CN", "AD"), "image")
-    (view,), networks = method.views(task), [method.build(task).eval() for _ in range(folds)]
-    for network in networks:  # features from both networks, as a search keeps
-        network.get_buffer("network.classifier.chosen").mul_(2)
-    image = torch.tensor(resample(template().t1, view.grid()).data[..., :1]).clamp(0, 1)
-    fast = [Classifier(network).for_prediction(method) for network in networks]
-    plain = [with_separate_paths(network) for network in networks]
+def compare(model: Model, file: Path, folds: int, samples: int) -> None:
+    (view,), fast = model.views, model.classifiers[:folds]
+    picture = Image.open(file).convert("L").resize(view.size, Image.Resampling.BILINEAR)
+    image = torch.tensor(np.array(picture)[..., None] / np.float32(255))
+    plain = [with_separate_paths(deepcopy(network)) for network in fast]
     grids, contrast = [picture_grid(image.shape)], torch.tensor([-1.0, 1])
     case = Case(
         fast, [view], grids, [image], [image], contrast, is_picture=True, allows_bf16=Compute().uses_bf16()
@@ -70,19 +65,18 @@ def compare(recipe: str, folds: int, samples: int) -> None:
         start = np.array([time.perf_counter(), time.process_time()])
         effects.append(explain(samples))
         seconds.append([time.perf_counter(), time.process_time()] - start)
-    print(f"{recipe} recipe, {folds} fold model(s), {samples} samples, {torch.get_num_threads()} threads")
+    print(f"{folds} fold model(s), {samples} samples, {torch.get_num_threads()} threads")
     for clock, theirs, ours in zip(("wall", "CPU"), *seconds, strict=True):
         print(f"  {clock:4}  lime {theirs:7.2f} s   ours {ours:7.2f} s   {theirs / ours:.2f}x")
-    if folds == 1:  # untrained folds have nothing in common to agree on
-        print(f"  the superpixels' effects correlate at {np.corrcoef(effects)[0, 1]:.3f}")
+    print(f"  the superpixels' effects correlate at {np.corrcoef(effects)[0, 1]:.3f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--recipe", nargs="+", default=RECIPES, choices=RECIPES)
-    parser.add_argument("--folds", nargs="+", type=int, default=[1], help="a run's model has 5")
+    parser.add_argument("model", type=Path, help="an irbwsa-vit model of two classes of 2D images")
+    parser.add_argument("image", type=Path)
+    parser.add_argument("--folds", nargs="+", type=int, default=[1, 5], help="how many of its networks")
     parser.add_argument("--samples", type=int, default=SAMPLES)
     given = parser.parse_args()
-    for recipe in given.recipe:
-        for folds in given.folds:
-            compare(recipe, folds, given.samples)
+    for folds in given.folds:
+        compare(load_model(given.model), given.image, folds, given.samples)

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 SIZE = 48  # voxels along each axis of the brain's box
 DEGREES, SCALE = 10, 0.1  # each scan is either turned and scaled, or mirrored half of the time
 BATCH, LEARNING_RATE = 8, 1e-3  # of Adam, as ClinicaDL has no AdamW
-BF16 = torch.cpu._is_avx512_bf16_supported()  # as for alveus; emulated, it is slower than fp32
 CHANNELS = (1, 8, 16, 32, 64)
 DEPTHS, WIDTH = (3, 3, 9, 3), 64
 
@@ -54,6 +53,11 @@ class _Block(nn.Module):
 def _conv_norm(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, **options: int) -> nn.Sequential:
     convolution = nn.Conv3d(inputs, outputs, kernel, stride, bias=False, **options)
     return nn.Sequential(convolution, nn.BatchNorm3d(outputs))
+
+
+def peers_use_bf16(name: str) -> bool:
+    """Where the hardware has it, but not for VECNN: torch's kernels for its smallest maps then give NaN."""
+    return name != "vecnn" and torch.cpu._is_avx512_bf16_supported()
 
 
 NETWORKS = {make.__name__: make for make in (conv4_fc3, vecnn)}

@@ -1,7 +1,7 @@
 """Cross-validation with ClinicaDL: `with_clinicadl.py SPLITS OUT NETWORK EPOCHS`.
 
 It runs in clinicadl.txt's environment. As its manual advises for speed, the scans are converted once to
-tensors, with the fixed transforms applied. Precision is mixed where the hardware has bf16.
+tensors, with the fixed transforms applied. Precision is mixed where that works.
 """
 
 import json
@@ -23,7 +23,7 @@ from clinicadl.optim.optimizers.config import AdamConfig
 from clinicadl.split import Split
 from clinicadl.train import ComputationalConfig, Trainer
 from clinicadl.transforms import TransformsHandler
-from network import BATCH, BF16, DEGREES, LEARNING_RATE, NETWORKS, SCALE, SIZE
+from network import BATCH, DEGREES, LEARNING_RATE, NETWORKS, SCALE, SIZE, peers_use_bf16
 
 
 def cross_validate(splits: pd.DataFrame, out: Path, name: str, epochs: int) -> None:
@@ -52,7 +52,7 @@ def cross_validate(splits: pd.DataFrame, out: Path, name: str, epochs: int) -> N
         split = Split(index, train, validation)
         split.build_train_loader(batch_size=BATCH)
         split.build_val_loader(batch_size=BATCH)
-        trainer.train(split, ComputationalConfig(gpu=False, amp=BF16, seed=index))
+        trainer.train(split, ComputationalConfig(gpu=False, amp=peers_use_bf16(name), seed=index))
         best = trainer.maps.training.splits[index].models.best_models.metrics["loss"].model_pt
         model.load_state_dict(torch.load(best))
         found |= predict(model, test)

@@ -2,7 +2,7 @@
 
 It runs in monai.txt's environment, and follows MONAI's advice on fast training as far as that applies to a
 CPU: the fixed transforms are cached once for all folds, batches come from a thread, tensors carry no
-metadata, and precision is mixed where the hardware has bf16.
+metadata, and precision is mixed where that works.
 """
 
 import sys
@@ -14,7 +14,7 @@ import torch
 import torchio
 from monai import transforms
 from monai.data import CacheDataset, Dataset, ThreadDataLoader
-from network import BATCH, BF16, DEGREES, LEARNING_RATE, NETWORKS, SCALE, SIZE
+from network import BATCH, DEGREES, LEARNING_RATE, NETWORKS, SCALE, SIZE, peers_use_bf16
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -46,32 +46,29 @@ def fit(train: list[dict], validation: list[dict], name: str, epochs: int) -> nn
     augment = transforms.Lambdad("image", torchio.OneOf(choices, copy=False))
     loader = ThreadDataLoader(Dataset(train, augment), batch_size=BATCH, shuffle=True)
     network = NETWORKS[name](2).to(memory_format=torch.channels_last_3d)
+    network.forward = torch.autocast("cpu", torch.bfloat16, enabled=peers_use_bf16(name))(network.forward)
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, epochs * len(loader), pct_start=0.1, cycle_momentum=False
     )
-    labels, lowest, best = torch.tensor([scan["label"] for scan in validation]), torch.inf, network
+    labels, lowest, best = torch.tensor([scan["label"] for scan in validation]), torch.inf, {}
     for _ in range(epochs):
         network.train()
         for batch in loader:
             optimiser.zero_grad()
-            cross_entropy(logits(network, batch["image"]), batch["label"]).backward()
+            cross_entropy(network(batch["image"]).float(), batch["label"]).backward()
             optimiser.step()
             schedule.step()
         if (loss := cross_entropy(predict(network, validation), labels)) < lowest:
-            lowest, best = loss, deepcopy(network)
-    return best
+            lowest, best = loss, deepcopy(network.state_dict())
+    network.load_state_dict(best)
+    return network
 
 
 @torch.no_grad()
 def predict(network: nn.Module, scans: list[dict]) -> Tensor:
     images = torch.stack([scan["image"] for scan in scans])
-    return torch.cat([logits(network.eval(), batch) for batch in images.split(BATCH)])
-
-
-@torch.autocast("cpu", torch.bfloat16, enabled=BF16)
-def logits(network: nn.Module, images: Tensor) -> Tensor:
-    return network(images).float()
+    return torch.cat([network.eval()(batch) for batch in images.split(BATCH)]).float()
 
 
 if __name__ == "__main__":

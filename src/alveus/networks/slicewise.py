@@ -34,7 +34,7 @@ class Slicewise(nn.Module):
         if self.training or torch.is_grad_enabled() or torch.compiler.is_compiling() or not inputs[0].is_cpu:
             outputs = self.network(*inputs)
         else:
-            size = max(PIXELS_AT_ONCE // (rows * columns), 1)
-            parts = zip(*(batch.split(size) for batch in inputs), strict=True)
+            count = min(max(round(len(inputs[0]) * rows * columns / PIXELS_AT_ONCE), 1), len(inputs[0]))
+            parts = zip(*(batch.tensor_split(count) for batch in inputs), strict=True)
             outputs = torch.cat([self.network(*part) for part in parts])
         return outputs.unflatten(0, (-1, slices))
