@@ -23,7 +23,7 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import Lesson, Sitting
 from alveus.training.recipe import Recipe
-from alveus.training.small_maps import SmallMapsInFp32
+from alveus.training.small_maps import small_maps_in_fp32
 from alveus.workflows.options import TrainOptions
 from alveus.workflows.study import open_study, prepare_study
 
@@ -72,9 +72,8 @@ def _step(network: nn.Module, lesson: Lesson, recipe: Recipe, compute: Compute) 
     precision = torch.autocast("cpu", torch.bfloat16, enabled=compute.uses_bf16())
 
     def step() -> None:
-        with SmallMapsInFp32():
-            loss = lesson.loss(precision(network), examples, torch.device("cpu"))
-        loss.backward()
+        with small_maps_in_fp32(network):
+            lesson.loss(precision(network), examples, torch.device("cpu")).backward()
         optimiser.step()
         optimiser.zero_grad()
 

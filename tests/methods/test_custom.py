@@ -5,12 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
+from torch.testing import assert_close
 
 import alveus
 from alveus.methods.method import Task
 from alveus.methods.registry import check_methods, find_method
+from alveus.methods.settings import with_settings
 from alveus.runtime.errors import AlveusError
+from alveus.training.loop import channels_last
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-network.md"
 OTHERS = """
@@ -24,6 +28,11 @@ class Flat(nn.Module):
 
     def forward(self, x):
         return self.head(self.conv(x).view(len(x), -1))
+
+def normed(classes):
+    depthwise = nn.Conv3d(4, 4, 3, padding=1, groups=4)
+    layers = [nn.Conv3d(1, 4, 2, 2), nn.BatchNorm3d(4), nn.ReLU(), depthwise, nn.Conv3d(4, 3, 1, 2)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(3, classes))
 
 def wrong(classes):
     return nn.Sequential(nn.Flatten(), nn.LazyLinear(7))
@@ -58,6 +67,20 @@ def test_the_documented_network_trains_in_workers_and_predicts_only_when_named(m
     Path("nets.py").write_text(Path("nets.py").read_text() + "# edited\n")
     with pytest.raises(AlveusError, match="other scans, labels or settings"):
         alveus.train(maps_cohort, "run", **options)
+
+
+def test_the_quicker_layers_learn_and_export_as_torchs_own_would():
+    method = with_settings(find_method("others:normed"), {"size": 16, "standardise": False})
+    ours, stock = channels_last(method.build(Task(("CN", "AD"), "GM"))), method.network(2)
+    stock.load_state_dict(ours.network.state_dict())
+    assert [type(a) is not type(b) for a, b in zip(ours.network, stock, strict=True)].count(True) == 4
+    volumes = torch.randn(4, 16, 16, 16, generator=torch.Generator().manual_seed(0))
+    logits = ours(volumes), stock(volumes[:, None])
+    assert_close(*logits)
+    pairs = zip(logits, (ours, stock), strict=True)
+    assert_close(*(torch.autograd.grad(y.square().sum(), [*each.parameters()]) for y, each in pairs))
+    exported = torch.export.export(ours.eval(), (volumes,)).module()
+    assert_close(exported(volumes), stock.eval()(volumes[:, None]))
 
 
 def test_a_network_for_pictures_may_use_view():

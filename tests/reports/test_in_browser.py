@@ -80,7 +80,8 @@ def check_page(tab, path, text):
     assert text in tab.inner_text("body")
     assert tab.locator("#injected").count() == 0
     assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    for width in (360, 700, 1280):
+    for media, width in (("print", 670), ("screen", 360), ("screen", 700), ("screen", 1280)):  # A4's text
+        tab.emulate_media(media=media)
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
 

@@ -3,11 +3,12 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from alveus.runtime.compute import Compute
 from alveus.training.loop import Sitting, train_network
 from alveus.training.recipe import Recipe
-from alveus.training.small_maps import SmallMapsInFp32
+from alveus.training.small_maps import small_maps_in_fp32
 from tests.lessons import lesson
 
 
@@ -23,17 +24,27 @@ from tests.lessons import lesson
 )
 def test_a_small_map_gets_the_gradient_of_fp32(conv, size):
     x = torch.randn(4, 32, *size, generator=torch.Generator().manual_seed(0)).bfloat16()
-    with SmallMapsInFp32(), torch.autocast("cpu", torch.bfloat16):
+    with small_maps_in_fp32(conv), torch.autocast("cpu", torch.bfloat16):
         mixed = conv(x)
     assert mixed.dtype == torch.bfloat16
     assert_close(*(torch.autograd.grad(y.sum(), conv.weight) for y in (mixed, conv(x.float()))))
+
+
+def test_a_layer_that_the_backward_pass_computes_again_is_guarded_again():
+    conv, x = nn.Conv3d(4, 4, 3, 1, 1), torch.randn(2, 4, 2, 2, 2)
+    with small_maps_in_fp32(conv):
+        with torch.autocast("cpu", torch.bfloat16):
+            mixed = checkpoint(conv, x, use_reentrant=False)
+        found = torch.autograd.grad(mixed.sum(), conv.weight)
+    assert_close(found, torch.autograd.grad(conv(x).sum(), conv.weight))
+    assert "forward" not in vars(conv)
 
 
 def test_a_large_map_stays_in_bf16():
     conv, x = nn.Conv2d(4, 4, 3), torch.randn(2, 4, 7, 7)
     with torch.autocast("cpu", torch.bfloat16):
         expected = conv(x)
-        with SmallMapsInFp32():
+        with small_maps_in_fp32(conv):
             assert torch.equal(conv(x), expected)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from alveus.explain.case import Case
 from alveus.explain.parts import Parts, regions, superpixels
 from alveus.methods.classifier import BATCH_ROWS, BATCH_VALUES
-from alveus.training.small_maps import SmallMapsInFp32
+from alveus.training.small_maps import small_maps_in_fp32
 
 SAMPLES = 1000
 KERNEL_WIDTH = 0.25  # of the cosine distance; this and the penalty are those of LIME's authors
@@ -65,6 +65,11 @@ def lime(
     return parts.painted(case, effects * presence * (np.abs(effects) >= least_errors * errors))
 
 
+def lime_focused(case: Case) -> list[Tensor]:
+    """The model decides how much a superpixel counts, and the scan where in it: finer than superpixels."""
+    return lime(case, lambda _: replace(superpixels(case), focused=True))
+
+
 def lime_by_region(case: Case) -> list[Tensor]:
     """Regions differ greatly in size, and the noise of a tiny one would be the densest thing on the map."""
     return lime(case, regions, least_errors=4)
@@ -107,7 +112,8 @@ def _scores(
 
     views = list(zip(cut(parts.labels), cut(case.scan), cut(case.control), strict=True))
     size = int(np.clip(BATCH_VALUES // sum(scan.numel() for _, scan, _ in views), 1, BATCH_ROWS))
-    with torch.autocast(case.contrast.device.type, torch.bfloat16, enabled=in_bf16), SmallMapsInFp32():
+    precision = torch.autocast(case.contrast.device.type, torch.bfloat16, enabled=in_bf16)
+    with precision, small_maps_in_fp32(network):
         scores = [
             case.evidence(network, [torch.where(rows[:, at], scan, control) for at, scan, control in views])
             for rows in torch.tensor(shown, device=case.contrast.device).split(size)

@@ -22,12 +22,18 @@ SLAB_MM = 40
 class Parts:
     labels: Sequence[Tensor]  # for each view, each voxel's part; 0 is never hidden
     count: int  # with 0
+    focused: bool = False  # a part's effect lies where hiding it changes the scan, and not evenly all over it
 
     def painted(self, case: Case, effects: np.ndarray) -> list[Tensor]:
-        """Each part's effect, spread evenly over its voxels in all the views that show it."""
-        sizes = sum(torch.bincount(labels.flatten(), minlength=self.count) for labels in self.labels)
-        each = torch.tensor(effects).to(case.contrast) / torch.as_tensor(sizes).clamp(min=1)
-        return [each[labels] for labels in self.labels]
+        """Each part's effect, spread over its voxels in all the views that show it."""
+        weights = [
+            (scan - control).abs().nan_to_num() if self.focused else torch.ones_like(scan)
+            for scan, control in zip(case.scan, case.control, strict=True)
+        ]
+        views = list(zip(self.labels, weights, strict=True))
+        totals = sum(torch.bincount(labels.flatten(), each.flatten(), self.count) for labels, each in views)
+        density = torch.tensor(effects).to(case.contrast) / torch.as_tensor(totals).clamp(min=1e-20)
+        return [density[labels] * each for labels, each in views]
 
 
 def regions(case: Case) -> Parts:

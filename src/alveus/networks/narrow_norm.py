@@ -59,6 +59,7 @@ class _Normalise(torch.autograd.Function):
         return torch.batch_norm(wide, gain, offset, mean, variance, False, 0, ctx.epsilon, False)
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         wide, gain, mean, variance = ctx.saved_tensors
         direct, *sums = torch.ops.aten.native_batch_norm_backward(

@@ -18,7 +18,7 @@ from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
 from alveus.training.recipe import Recipe
 from alveus.training.rehearsal import rehearse
-from alveus.training.small_maps import SmallMapsInFp32
+from alveus.training.small_maps import small_maps_in_fp32
 
 History = list[dict[str, float]]  # per epoch: epoch, train_loss, validation_loss, and other scores
 
@@ -130,18 +130,18 @@ def _train(
         for step, examples in enumerate(steps):
             for group in optimiser.param_groups:
                 group["lr"] = recipe.rate(epoch, (step + 0.5) / len(steps))
-            with SmallMapsInFp32():
+            with small_maps_in_fp32(network):
                 loss = lesson.loss(running, examples[fabric.global_rank :: fabric.world_size], fabric.device)
-            fabric.backward(loss)
+                fabric.backward(loss)
             stepping.step()
             stepping.zero_grad()
             total += loss.detach()
-        if not all(each.sum().isfinite() for each in (total, *network.parameters())):
+        if not all(each.sum().isfinite() for each in (total, *optimiser.param_groups[0]["params"])):
             raise AlveusError(
                 f"{sitting.name}: the loss or a weight is no longer finite. Set a lower learning_rate."
             )
 
-        with torch.no_grad(), SmallMapsInFp32():
+        with torch.no_grad(), small_maps_in_fp32(network):
             scores = lesson.validate(running.eval(), fabric.device)
         scores = {"epoch": epoch + 1, "train_loss": total.item() / len(steps)} | scores
         history.append(fabric.broadcast(scores))

@@ -10,7 +10,7 @@ from torch import nn
 from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 from alveus.training.recipe import Recipe
-from alveus.training.small_maps import SmallMapsInFp32
+from alveus.training.small_maps import small_maps_in_fp32
 
 if TYPE_CHECKING:
     from alveus.training.loop import Lesson
@@ -29,9 +29,9 @@ def rehearse(network: nn.Module, lesson: "Lesson", recipe: Recipe, compute: Comp
     network.forward = precision(network.forward)  # as in the loop, the lesson itself stays in fp32
     for _ in range(2):  # the first pass pays for setting up
         start = time.perf_counter()
-        with SmallMapsInFp32():
+        with small_maps_in_fp32(network):
             loss = lesson.loss(network, some, device)
-        loss.backward()
+            loss.backward()
         loss.item()  # waits for a GPU
         seconds = time.perf_counter() - start
     del network.forward

@@ -4,12 +4,14 @@ With torch 2.14 on AVX-512, a map up to twice as wide as the kernel can give wro
 gradients that hold whatever was in memory. Such maps cost little in fp32.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 # Each function, and where its dilation stands among its arguments.
@@ -19,20 +21,34 @@ CONVOLUTIONS: dict[Callable, int] = {
 }
 
 
-class SmallMapsInFp32(TorchFunctionMode):
-    """A context for forward passes, which changes nothing unless they are under autocast on a CPU."""
+@contextmanager
+def small_maps_in_fp32(network: nn.Module) -> Iterator[None]:
+    """Within this, the network's convolutions are guarded, also when a backward pass computes them again."""
+    layers = [module for module in network.modules() if isinstance(module, nn.modules.conv._ConvNd)]
+    with ExitStack() as undo:
+        for layer in layers:
+            layer.forward = partial(_guarded, layer.forward)
+            undo.callback(delattr, layer, "forward")
+        yield
+
+
+def _guarded(forward: Callable, *arguments: Any, **named: Any) -> Any:
+    with _Guard():
+        return forward(*arguments, **named)
+
+
+class _Guard(TorchFunctionMode):
+    """It sees only what a layer leaves to torch's convolutions, and not the layer's own quicker ways."""
 
     def __torch_function__(
         self, function: Callable, types: Any, arguments: Sequence = (), named: dict | None = None
     ) -> Any:
-        named, at = named or {}, CONVOLUTIONS.get(function)
-        if at is not None and len(arguments) > 1 and torch.is_autocast_enabled("cpu"):
-            dilation = arguments[at] if at < len(arguments) else named.get("dilation", 1)
-            if _is_small(arguments[0], arguments[1], dilation):
-                with torch.autocast("cpu", enabled=False):
-                    exact = (each.float() if isinstance(each, Tensor) else each for each in arguments)
-                    return function(*exact, **named).to(torch.get_autocast_dtype("cpu"))
-        return function(*arguments, **named)
+        at, is_mixed = CONVOLUTIONS.get(function, np.inf), torch.is_autocast_enabled("cpu")
+        if is_mixed and at < len(arguments) and _is_small(arguments[0], arguments[1], arguments[int(at)]):
+            with torch.autocast("cpu", enabled=False):
+                exact = (each.float() if isinstance(each, Tensor) else each for each in arguments)
+                return function(*exact, **named or {}).to(torch.get_autocast_dtype("cpu"))
+        return function(*arguments, **named or {})
 
 
 def _is_small(maps: Tensor, weight: Tensor, dilation: Any) -> bool:
