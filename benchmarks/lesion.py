@@ -36,7 +36,7 @@ from alveus.views.scans import Scans, Source
 from alveus.workflows.cross_validation import Split, plan_jobs, run_job
 from alveus.workflows.options import TrainOptions
 
-# Defaults are chosen on the first and tested on the second. Both lie within every method's slices, and away
+# Choose an explainer on the first, and test it on the second. Both lie within every method's slices, and away
 # from Alzheimer's own hypometabolism, which many of the scans have.
 LESIONS = {"left-central": (-48, -16, 20), "right-frontal": (42, 24, 12)}
 RADIUS_MM, LOSS, JITTER_MM = 14, 0.5, 2  # the jitter is the SD of each person's centre along each axis
