@@ -36,8 +36,9 @@ class BatchNorm3d(_NarrowNorm, nn.BatchNorm3d):
 
 
 def _statistics(wide: Tensor, channels: int) -> tuple[Tensor, Tensor]:
-    unused = torch.zeros(2, wide.shape[1])  # their type is that of the results
-    means, variances = (each.view(-1, channels) for each in torch.batch_norm_update_stats(wide, *unused, 0))
+    unused = torch.zeros(2, wide.shape[1])  # running statistics, which give the results their type
+    found = torch.batch_norm_update_stats(wide, unused[0], unused[1], 0)
+    means, variances = (each.view(-1, channels) for each in found)
     return means.mean(0), variances.mean(0) + means.var(0, correction=0)
 
 
