@@ -9,7 +9,6 @@ An untimed pass comes first. The model must be a trained one, as that decides wh
 
 import argparse
 import time
-from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,7 @@ def compare(model: Model, file: Path, folds: int, samples: int) -> None:
     (view,), fast = model.views, model.classifiers[:folds]
     picture = Image.open(file).convert("L").resize(view.size, Image.Resampling.BILINEAR)
     image = torch.tensor(np.array(picture)[..., None] / np.float32(255))
-    plain = [with_separate_paths(deepcopy(network)) for network in fast]
+    plain = [with_separate_paths(network) for network in fast]
     grids, contrast = [picture_grid(image.shape)], torch.tensor([-1.0, 1])
     case = Case(
         fast, [view], grids, [image], [image], contrast, is_picture=True, allows_bf16=Compute().uses_bf16()

@@ -17,9 +17,7 @@ SAMPLES = 1000
 KERNEL_WIDTH = 0.25  # of the cosine distance; this and the penalty are those of LIME's authors
 PENALTY = 1.0
 TRIED_IN_BF16 = 16  # samples
-ROUNDING = (
-    0.1  # the most that bf16 may move their scores, as a share of the scores' spread: 1% of the variance
-)
+ROUNDING = 0.1  # the most that bf16 may move their scores, as a share of the scores' spread
 
 
 def occlusion(case: Case) -> list[Tensor]:

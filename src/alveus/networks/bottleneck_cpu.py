@@ -13,6 +13,8 @@ import torch
 from numba import njit
 from torch import Tensor, nn
 
+from alveus.networks.narrow_norm import follow_batch
+
 kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 ZERO = np.float32(0)
 
@@ -40,11 +42,7 @@ def _statistics(norm: Any, sums: Tensor, count: int) -> tuple[Tensor, Tensor]:
         return norm.running_mean, (norm.running_var + norm.eps).rsqrt()
     mean = sums[:, 0] / count
     variance = (sums[:, 1] / count - mean**2).clamp(min=0).float()
-    with torch.no_grad():
-        norm.num_batches_tracked += 1
-        share = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
-        norm.running_mean.lerp_(mean.float(), share)
-        norm.running_var.lerp_(variance * count / (count - 1), share)
+    follow_batch(norm, mean.float(), variance, count)
     return mean.float(), (variance + norm.eps).rsqrt()
 
 

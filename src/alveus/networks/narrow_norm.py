@@ -20,9 +20,8 @@ class _NarrowNorm(nn.modules.batchnorm._BatchNorm):
         self._check_input_dim(x)
         last, count = x.movedim(1, -1), x.numel() // self.num_features
         wide = last.view(-1, gcd(count, WIDE) * self.num_features)
-        with torch.no_grad():
-            mean, variance = _statistics(wide, self.num_features)
-            _follow(self, mean, variance * count / (count - 1))
+        mean, variance = _statistics(wide.detach(), self.num_features)
+        follow_batch(self, mean, variance, count)
         normed = _Normalise.apply(wide, self.weight, self.bias, mean, variance, self.eps)
         return normed.view(last.shape).movedim(-1, 1)
 
@@ -42,10 +41,13 @@ def _statistics(wide: Tensor, channels: int) -> tuple[Tensor, Tensor]:
     return means.mean(0), variances.mean(0) + means.var(0, correction=0)
 
 
-def _follow(norm: Any, mean: Tensor, variance: Tensor) -> None:
+@torch.no_grad()
+def follow_batch(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Move a norm's running statistics towards those of a batch of `count` values, as torch would."""
     norm.num_batches_tracked += 1
-    norm.running_mean.lerp_(mean, norm.momentum)
-    norm.running_var.lerp_(variance, norm.momentum)
+    share = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
+    norm.running_mean.lerp_(mean, share)
+    norm.running_var.lerp_(variance * count / (count - 1), share)
 
 
 class _Normalise(torch.autograd.Function):

@@ -5,7 +5,7 @@ gradients that hold whatever was in memory. Such maps cost little in fp32.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -33,7 +33,7 @@ def small_maps_in_fp32(network: nn.Module) -> Iterator[None]:
 
 
 def _guarded(forward: Callable, *arguments: Any, **named: Any) -> Any:
-    with _Guard():
+    with _Guard() if torch.is_autocast_enabled("cpu") else nullcontext():
         return forward(*arguments, **named)
 
 
@@ -43,8 +43,9 @@ class _Guard(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable, types: Any, arguments: Sequence = (), named: dict | None = None
     ) -> Any:
-        at, is_mixed = CONVOLUTIONS.get(function, np.inf), torch.is_autocast_enabled("cpu")
-        if is_mixed and at < len(arguments) and _is_small(arguments[0], arguments[1], arguments[int(at)]):
+        at = CONVOLUTIONS.get(function, len(arguments))
+        is_mixed = at < len(arguments) and torch.is_autocast_enabled("cpu")
+        if is_mixed and _is_small(arguments[0], arguments[1], arguments[at]):
             with torch.autocast("cpu", enabled=False):
                 exact = (each.float() if isinstance(each, Tensor) else each for each in arguments)
                 return function(*exact, **named or {}).to(torch.get_autocast_dtype("cpu"))
