@@ -23,7 +23,7 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import Lesson, Sitting
 from alveus.training.recipe import Recipe
-from alveus.training.small_maps import small_maps_in_fp32
+from alveus.training.small_maps import mixed_precision
 from alveus.workflows.options import TrainOptions
 from alveus.workflows.study import open_study, prepare_study
 
@@ -69,11 +69,11 @@ def _step(network: nn.Module, lesson: Lesson, recipe: Recipe, compute: Compute) 
     """Its examples, operations and seconds. The time includes loading, augmentation and the optimiser."""
     examples = lesson.draw(np.random.default_rng(0))[: recipe.batch]
     optimiser, inputs = recipe.make_optimiser(network.train().parameters()), []
-    precision = torch.autocast("cpu", torch.bfloat16, enabled=compute.uses_bf16())
+    cpu = torch.device("cpu")
 
     def step() -> None:
-        with small_maps_in_fp32(network):
-            lesson.loss(precision(network), examples, torch.device("cpu")).backward()
+        with mixed_precision(network, cpu, compute.uses_bf16()):
+            lesson.loss(network, examples, cpu).backward()
         optimiser.step()
         optimiser.zero_grad()
 

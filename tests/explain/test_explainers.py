@@ -15,7 +15,7 @@ from alveus.explain.evidence import Evidence, by_region, peak
 from alveus.explain.explainers import EXPLAINERS
 from alveus.explain.gradients import grad_cam, integrated_gradients, pattern
 from alveus.explain.hiding import lime, occlusion
-from alveus.explain.mean import mean_evidence
+from alveus.explain.mean import mean_evidence, sketch_for
 from alveus.explain.parts import regions, superpixels
 from alveus.imaging.resample import Grid
 from alveus.imaging.volume import Volume
@@ -200,6 +200,15 @@ def test_a_mean_from_a_few_slices_of_each_person_is_the_mean_of_whole_stacks():
     found = stack()
     (mean,), (whole,) = mean_evidence([found] * 6), EXPLAINERS["pattern"].explain(found)
     assert np.abs(mean.in_mni.data - whole.in_mni.data).max() < 1e-3 * whole.in_mni.data.max()
+
+
+@pytest.mark.parametrize("name", ["lime", "lime-focused"])
+def test_a_mean_by_lime_peaks_where_and_about_as_high_as_one_scans_map(name):
+    """Its peak is the floor of each scan's colours, so it must be on the same scale."""
+    found = stack()
+    (mean,), (whole,) = mean_evidence([found] * 6, sketch_for(name).shares), EXPLAINERS[name].explain(found)
+    assert np.linalg.norm(peak(mean.in_mni) - LEFT) < 15
+    assert 0.5 < mean.strongest / whole.strongest < 1.2
 
 
 def test_a_model_without_feature_maps_or_gradients_is_refused():

@@ -30,6 +30,20 @@ def test_pointwise_convolutions(stride):
     assert_same_as_torch(Conv3d(5, 3, 1, stride), torch.randn(2, 5, 7, 6, 3, requires_grad=True))
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+@torch.no_grad()
+def test_pointwise_convolutions_in_prediction(stride):
+    for channels, shape in [(5, (7, 6, 3)), (8, (8, 8, 8)), (1, (1, 1, 1)), (64, (1, 1, 1))]:
+        conv, x = Conv3d(channels, 3, 1, stride), torch.randn(2, channels, *shape)
+        exact = torch.conv3d(x.double(), conv.weight.double(), conv.bias.double(), stride)
+        assert_close(conv(x), exact.float())
+
+
+@pytest.mark.parametrize(("shape", "bias"), [((5, 7, 6), True), ((1, 1, 2), False)])
+def test_the_narrow_stem(shape, bias):
+    assert_same_as_torch(Conv3d(1, 6, 3, padding=1, bias=bias), torch.randn(2, 1, *shape, requires_grad=True))
+
+
 def test_the_patch_stem_drops_what_fills_no_patch():
     assert_same_as_torch(Conv3d(1, 6, 4, 4), torch.randn(2, 1, 8, 14, 9, requires_grad=True))
 

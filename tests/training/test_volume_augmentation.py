@@ -8,8 +8,9 @@ from scipy.spatial.transform import Rotation
 from torch.nn.functional import pad
 from torch.testing import assert_close
 
+from alveus.training.moving_cpu import resampled
 from alveus.training.volume_augmentation import INTENSITY, SPATIAL, VolumeAugmentation
-from alveus.training.volume_transforms import add_ghosts, add_motion, blur, move, rotations
+from alveus.training.volume_transforms import add_ghosts, add_motion, blur, move, rotations, sampled
 
 SPACING = (2.0, 3.0, 2.5)
 STILL = torch.eye(4)[None, :3]
@@ -39,6 +40,17 @@ def test_an_affine_agrees_with_scipy(volume):
     expected = ndimage.affine_transform(volume[0], matrix, offset, order=1, mode="grid-constant")
     moved = move(volume, SPACING, torch.cat([rotations(degrees), shift[..., None]], dim=2))
     assert_close(moved[0], torch.tensor(expected))
+
+
+@pytest.mark.parametrize("shifted", [False, True])
+def test_the_cpus_resampling_is_that_of_other_devices_also_far_outside(shifted):
+    torch.manual_seed(0)
+    volumes, to_index = (
+        torch.randn(3, 5, 6, 7),
+        STILL + torch.randn(3, 3, 4) * torch.tensor([0.3, 0.3, 0.3, 2]),
+    )
+    shifts = 3 * torch.randn(3, 3, 5, 6, 7) if shifted else None
+    assert_close(resampled(volumes, to_index, shifts), sampled(volumes, to_index, shifts))
 
 
 def test_an_elastic_deformation_agrees_with_torchio(volume, torchio):

@@ -7,7 +7,15 @@ from skimage.color import rgb2lab
 
 from alveus.methods.colouriser_file import read_colouriser
 from alveus.runtime.errors import AlveusError
-from alveus.training.colouring import Colouring, colour_bins, colour_prior, rarity, soft_targets
+from alveus.training.colouring import (
+    Colouring,
+    colour_bins,
+    colour_prior,
+    rarity,
+    soft_targets,
+    untrained_colouriser,
+)
+from alveus.training.muting import best_muting, muted
 from alveus.workflows.colouriser import TrainedColouriser, colouriser
 
 
@@ -60,6 +68,24 @@ def test_every_srgb_colour_is_close_to_a_bin_and_to_its_soft_target():
     assert ((shares[..., None] * colour_bins()[bins]).sum(dim=1) - chroma).norm(dim=1).max() < 2
 
 
+def test_a_network_that_cannot_tell_colours_apart_is_muted_to_the_common_one(tmp_path):
+    """Four photographs in five are beige. The rebalanced loss's best answer mixes in the fifth's magenta."""
+    colours, counts = np.uint8([[150, 135, 115]] * 4 + [[230, 40, 230]]), np.zeros(313)
+    for index, colour in enumerate(colours):
+        Image.new("RGB", (24, 24), tuple(colour)).save(tmp_path / f"{index}.png")
+    chroma = torch.tensor(rgb2lab(colours)[:, 1:]).float()
+    np.add.at(counts, soft_targets(chroma)[0][:, 0], 1)
+    prior = colour_prior(counts)
+    network = untrained_colouriser(2, prior).eval().requires_grad_(False)
+    network.groups[-1][-1].weight.zero_()
+
+    lesson = Colouring([], sorted(tmp_path.iterdir()), rarity(prior), 16)
+    assert best_muting(network, lesson, torch.device("cpu")) > 0
+    fully, gray = muted(network, lesson.weights, 1), torch.full((1, 1, 16, 16), 0.5)
+    assert torch.allclose(fully.groups(gray)[0, :, 0, 0].softmax(0), prior, atol=2e-3)
+    assert (fully(gray)[0, :, 0, 0] - chroma[0]).norm() < 8 < (network(gray)[0, :, 0, 0] - chroma[0]).norm()
+
+
 def test_rare_colours_weigh_more():
     counts = np.zeros(313)
     counts[[50, 250]] = 99, 1
@@ -87,5 +113,5 @@ def test_the_loss_is_cross_entropy_with_the_five_nearest_bins_times_the_nearests
 @pytest.mark.parametrize(("plain", "weighed", "warned"), [(29, 40, True), (9, 50, True), (9, 40, False)])
 def test_losing_to_gray_by_either_distance_is_said(plain, weighed, warned, tmp_path):
     last = {"error": plain, "gray_error": 13, "rebalanced_error": weighed, "gray_rebalanced_error": 44}
-    result = TrainedColouriser(tmp_path, 64, pd.DataFrame([last]), pd.DataFrame())
+    result = TrainedColouriser(tmp_path, 64, 0, pd.Series(last), pd.DataFrame(), pd.DataFrame())
     assert ("no better than gray" in str(result)) == warned

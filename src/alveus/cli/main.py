@@ -8,12 +8,14 @@ from cyclopts import CycloptsError
 
 from alveus.cli.commands import app
 from alveus.runtime.errors import AlveusError
+from alveus.runtime.memory import collect_seldom
 
 REFUSED = 2
 INTERRUPTED = 130
 
 
 def main() -> None:
+    collect_seldom()
     sys.exit(run(sys.argv[1:]))
 
 

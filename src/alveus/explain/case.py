@@ -27,6 +27,7 @@ class Case:
     by_slice: bool = False
     is_picture: bool = False
     allows_bf16: bool = False
+    seed: int = 0  # of LIME's samples
 
     def evidence(self, network: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
         """(batch,): log-odds against the control class."""

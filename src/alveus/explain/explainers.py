@@ -21,7 +21,6 @@ class Explainer:
     reaches: Callable[[Case], Sequence[int]] = lambda case: range(
         len(case.views)
     )  # the views it can speak of
-    own_scale: bool = False  # its colours follow its own peak alone, and not that of the run's mean map
 
     def explain(self, case: Case) -> list[Evidence]:
         """One for the scan and another for its paired PET, but none for a modality that it does not reach."""
@@ -61,7 +60,6 @@ EXPLAINERS = {
         "Focused LIME",
         "each superpixel's effect on the score, drawn where in it the scan differs from the average control",
         lime_focused,
-        own_scale=True,  # Swin's mean map, from single gradients, peaks far higher and would hide it
     ),
     "lime-regions": Explainer(
         "LIME by region",

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from alveus.explain.case import Case
 from alveus.explain.parts import Parts, regions, superpixels
 from alveus.methods.classifier import BATCH_ROWS, BATCH_VALUES
-from alveus.training.small_maps import small_maps_in_fp32
+from alveus.training.small_maps import mixed_precision
 
 SAMPLES = 1000
 KERNEL_WIDTH = 0.25  # of the cosine distance; this and the penalty are those of LIME's authors
@@ -41,7 +41,7 @@ def lime(
     slice, and the regression gives each of these pairs its own intercept. An effect of under `least_errors`
     standard errors counts as none.
     """
-    parts, random = cut(case), np.random.default_rng(0)
+    parts, random = cut(case), np.random.default_rng(case.seed)
     pairs = list(product(case.networks, case.pieces(1)))
     each = max(round(samples / len(pairs)), 2)
     gram, moments, presence = PENALTY * np.eye(parts.count), np.zeros(parts.count), np.zeros(parts.count)
@@ -63,9 +63,9 @@ def lime(
     return parts.painted(case, effects * presence * (np.abs(effects) >= least_errors * errors))
 
 
-def lime_focused(case: Case) -> list[Tensor]:
+def lime_focused(case: Case, samples: int = SAMPLES) -> list[Tensor]:
     """The model decides how much a superpixel counts, and the scan where in it: finer than superpixels."""
-    return lime(case, lambda _: replace(superpixels(case), focused=True))
+    return lime(case, lambda _: replace(superpixels(case), focused=True), samples)
 
 
 def lime_by_region(case: Case) -> list[Tensor]:
@@ -110,8 +110,7 @@ def _scores(
 
     views = list(zip(cut(parts.labels), cut(case.scan), cut(case.control), strict=True))
     size = int(np.clip(BATCH_VALUES // sum(scan.numel() for _, scan, _ in views), 1, BATCH_ROWS))
-    precision = torch.autocast(case.contrast.device.type, torch.bfloat16, enabled=in_bf16)
-    with precision, small_maps_in_fp32(network):
+    with mixed_precision(network, case.contrast.device, in_bf16):
         scores = [
             case.evidence(network, [torch.where(rows[:, at], scan, control) for at, scan, control in views])
             for rows in torch.tensor(shown, device=case.contrast.device).split(size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 from torch import Tensor
@@ -9,11 +10,31 @@ from torch import Tensor
 from alveus.evaluation.decisions import first_visits
 from alveus.explain.case import Case
 from alveus.explain.evidence import Evidence
+from alveus.explain.explainers import EXPLAINERS, Explainer
 from alveus.explain.gradients import pattern
+from alveus.explain.hiding import lime, lime_focused, occlusion
 
 MOST_PEOPLE = 100
 MOST_COSTLY_PEOPLE = 24  # where a network must go through a volume for each, or regions be hidden
-SLICES_EACH = 4  # of a stack; the next person gives the next ones
+SLICES_EACH = 4  # of a stack, for a gradient; the next person gives the next ones
+SAMPLES_EACH = 100  # of LIME
+
+
+def sketch_for(default: str) -> Explainer:
+    """A cheap stand-in for a method's explainer. Its noise, too high for a single map, averages out.
+
+    Where the method's own does without gradients, so does this: they are missing, or not to be trusted.
+    """
+    sketches: dict[str, Callable[[Case], list[Tensor]]] = {
+        "lime": partial(lime, samples=SAMPLES_EACH),
+        "lime-focused": partial(lime_focused, samples=SAMPLES_EACH),
+        "occlusion": occlusion,
+    }
+    return (
+        replace(EXPLAINERS[default], shares=sketches[default])
+        if default in sketches
+        else EXPLAINERS["pattern"]
+    )
 
 
 def some_patients(predictions: pd.DataFrame, control: str, costly: bool) -> pd.DataFrame:
@@ -25,15 +46,15 @@ def some_patients(predictions: pd.DataFrame, control: str, costly: bool) -> pd.D
 
 
 def mean_evidence(cases: Iterable[Case], explain: Callable[[Case], list[Tensor]] = pattern) -> list[Evidence]:
-    """By default from one gradient for each person. Its noise, too high for a single map, averages out."""
     totals: list[Tensor] = []
     for count, case in enumerate(cases, 1):
         totals = totals or case.zeros()
         depth = case.scan[0].shape[-1]
-        stride = -(-depth // SLICES_EACH) if case.by_slice else 1
+        stride = -(-depth // SLICES_EACH) if case.by_slice and explain is pattern else 1
         chosen = (..., slice(count % stride, None, stride))
         scan, control = ([view[chosen] for view in views] for views in (case.scan, case.control))
         weight = stride * scan[0].shape[-1] / depth  # 1, unless the slices do not divide evenly
-        for total, shares in zip(totals, explain(replace(case, scan=scan, control=control)), strict=True):
+        part = replace(case, scan=scan, control=control, seed=count)
+        for total, shares in zip(totals, explain(part), strict=True):
             total[chosen] += weight * shares.nan_to_num()
     return Evidence.of(case, [total / count for total in totals])

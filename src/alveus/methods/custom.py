@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, make_dataclass
-from functools import cache
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -15,7 +14,7 @@ from torch import nn
 from alveus.methods.method import EVERYTHING, Method, Task
 from alveus.methods.network import NetworkMethod
 from alveus.methods.volume_network import VolumeMethod
-from alveus.networks import convolution, narrow_norm
+from alveus.networks import convolution, narrow_norm, sequential
 from alveus.networks.volumes import OnPictures
 from alveus.runtime.cache import content_digest
 from alveus.runtime.errors import AlveusError
@@ -30,6 +29,7 @@ QUICKER: dict[type, type] = {
     nn.Conv3d: convolution.Conv3d,
     nn.BatchNorm2d: narrow_norm.BatchNorm2d,
     nn.BatchNorm3d: narrow_norm.BatchNorm3d,
+    nn.Sequential: sequential.Sequential,
 }
 
 
@@ -39,6 +39,7 @@ class OwnNetwork(VolumeMethod):
 
     takes: ClassVar = EVERYTHING
     make: ClassVar[Callable[[int], nn.Module]]  # of the number of classes
+    quickens: ClassVar[dict[tuple, bool]]  # by classes and shape, as found so far; workers need not try again
 
     content: Literal["map", "brain", "warped", "head"] = "map"
     size: Annotated[int, Field(ge=4, le=512)] = 48
@@ -59,7 +60,9 @@ class OwnNetwork(VolumeMethod):
             OnPictures(self.network(len(task.classes))) if task.modality == "image" else super().build(task)
         )
         shape = (self.size,) * (2 if task.modality == "image" else 3)
-        if _can_be_quickened(type(self).make, len(task.classes), shape):
+        if (tried := (len(task.classes), shape)) not in self.quickens:
+            self.quickens[tried] = _can_be_quickened(type(self).make, *tried)
+        if self.quickens[tried]:
             return _quickened(built)
         built.keeps_layout = True  # type: ignore[assignment]
         return built
@@ -96,7 +99,6 @@ def _quickened(network: nn.Module) -> nn.Module:
     return network
 
 
-@cache
 def _can_be_quickened(make: Callable[[int], nn.Module], classes: int, shape: tuple[int, ...]) -> bool:
     """Our layers and training put the channels last in memory, which breaks a network that uses `view`."""
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
@@ -114,7 +116,9 @@ def custom_method(name: str) -> Method:
     return _method(name, str(Path.cwd()))
 
 
-def _method(name: str, folder: str, settings: dict[str, Any] | None = None) -> Method:
+def _method(
+    name: str, folder: str, settings: dict[str, Any] | None = None, quickens: dict | None = None
+) -> Method:
     """A class of its own carries the name, so that no saved setting can say what is imported."""
     found, source = _imported(name, folder)
     if isinstance(found, type) and issubclass(found, Method):
@@ -126,7 +130,11 @@ def _method(name: str, folder: str, settings: dict[str, Any] | None = None) -> M
         )
     base = found if isinstance(found, Method) else OwnNetwork()
     members: dict[str, Any] = {} if isinstance(found, Method) else {"make": staticmethod(found)}
-    members["__reduce__"] = lambda self: (_method, (name, folder, _values(self)))  # for worker processes
+    members["quickens"] = quickens or {}
+    members["__reduce__"] = lambda self: (
+        _method,
+        (name, folder, _values(self), self.quickens),
+    )  # for workers
     edition = ("source", str, field(default=source))  # so that edited code is not taken for a finished run
     kind = make_dataclass(name, [edition], bases=(type(base),), namespace=members, frozen=True, kw_only=True)
     return kind(**(settings or _values(base)))

@@ -5,17 +5,14 @@ between (bias, ReLU, norm, depthwise 3x3, ReLU) is done to one plane at a time, 
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
-from alveus.networks.narrow_norm import follow_batch
+from alveus.networks.kernels import batch_statistics, kernel, on_threads
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 ZERO = np.float32(0)
 
 
@@ -28,22 +25,12 @@ def fused_path(
     wide = torch.bmm(expand.weight.flatten(1).expand(batch, -1, -1), x.float().contiguous().flatten(2))
     parameters = (expand.bias, first.weight, first.bias, depthwise.weight, depthwise.bias)
     wide, sums = _Middle.apply(wide.unflatten(2, (rows, columns)), *parameters, first)
-    mean, inverse_spread = _statistics(second, sums, batch * rows * columns)
+    mean, inverse_spread = batch_statistics(second, sums, batch * rows * columns)
     weight = project.weight.flatten(1)
     scale = second.weight * inverse_spread
     bias = weight @ (second.bias - mean * scale)
     narrow = torch.bmm((weight * scale).expand(batch, -1, -1), wide.flatten(2))
     return (narrow + bias[:, None]).unflatten(2, (rows, columns))
-
-
-def _statistics(norm: Any, sums: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """A norm's mean and inverse spread. In training they come from each channel's sum and sum of squares."""
-    if not norm.training:
-        return norm.running_mean, (norm.running_var + norm.eps).rsqrt()
-    mean = sums[:, 0] / count
-    variance = (sums[:, 1] / count - mean**2).clamp(min=0).float()
-    follow_batch(norm, mean.float(), variance, count)
-    return mean.float(), (variance + norm.eps).rsqrt()
 
 
 class _Middle(torch.autograd.Function):
@@ -53,7 +40,7 @@ class _Middle(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, bias: Tensor, *parameters: Any) -> tuple[Tensor, Tensor]:
         gain, offset, taps, last_bias, norm = parameters
         sums = _over_planes(_sum_rectified, x, bias) if norm.training else x
-        mean, inverse_spread = _statistics(norm, sums, x[:, 0].numel())
+        mean, inverse_spread = batch_statistics(norm, sums, x[:, 0].numel())
         scale = gain * inverse_spread
         front, taps = torch.stack([bias, scale, offset - mean * scale], dim=1), taps.flatten(1)
         y = torch.empty_like(x)
@@ -81,12 +68,7 @@ def _over_planes(work: Callable[..., None], x: Tensor, *others: Tensor) -> Tenso
     """Share the channels among torch's threads. Gives the sums that `work` keeps for each channel."""
     arrays = [tensor.detach().contiguous().numpy() for tensor in (x, *others)]
     sums = np.zeros((x.shape[1], 12))
-    shares = np.array_split(np.arange(x.shape[1]), torch.get_num_threads())
-    if len(shares) == 1:
-        work(shares[0], sums, *arrays)
-    else:
-        with ThreadPoolExecutor(len(shares)) as pool:
-            list(pool.map(lambda channels: work(channels, sums, *arrays), shares))
+    on_threads(work, x.shape[1], sums, *arrays)
     return torch.from_numpy(sums)
 
 

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv3d, linear, pad
-from torch.nn.grad import conv2d_weight
 
 from alveus.networks.winograd import winograd_conv
 
-MANY_CHANNELS = 16  # from which Winograd's transforms pay
+MANY_CHANNELS = 16  # which fill a vector register, and from which Winograd's transforms pay
 
 
 class Conv2d(nn.Conv2d):
@@ -34,10 +33,16 @@ class Conv3d(nn.Conv3d):
             return _pointwise(self, x)
         if _on_cpu(x) and self.in_channels == 1 and self.kernel_size == self.stride and _is_unpadded(self):
             return _patches(self, x)
+        if _on_cpu(x) and self._is_narrow_stem() and x.ndim == 5 and x.shape[-1] % 2 == 0:
+            return _in_pairs(self, x)
         if _on_cpu(x) and self._is_even_depthwise() and torch.is_grad_enabled():
             filtered = _Depthwise.apply(x, self.weight, self.stride[0], self.dilation[0])
             return filtered if self.bias is None else filtered + self.bias[:, None, None, None]
         return super().forward(x)
+
+    def _is_narrow_stem(self) -> bool:
+        is_usual = (self.kernel_size, self.stride, self.padding) == ((3, 3, 3), (1, 1, 1), (1, 1, 1))
+        return is_usual and _is_dense(self) and self.in_channels == 1 and self.out_channels < MANY_CHANNELS
 
     def _is_even_depthwise(self) -> bool:
         """The same along every axis, and padded with zeros to keep the size."""
@@ -71,7 +76,15 @@ def _is_fp32(x: Tensor) -> bool:
 def _pointwise(conv: nn.Conv2d | nn.Conv3d, x: Tensor) -> Tensor:
     """One matrix product for the whole batch, where torch makes one for each example."""
     x = x.movedim(1, -1)[(slice(None), *(slice(None, None, step) for step in conv.stride))]
-    return linear(x.contiguous(), conv.weight.flatten(1), conv.bias).movedim(-1, 1)
+    if torch.is_grad_enabled() or not (_is_fp32(x) and torch.backends.mkldnn.is_available()):
+        return linear(x.contiguous(), conv.weight.flatten(1), conv.bias).movedim(-1, 1)
+    # oneDNN's products are twice as fast as MKL's on AMD processors.
+    column, weight = (
+        x.reshape(1, -1, 1, conv.in_channels).movedim(-1, 1),
+        conv.weight.flatten(1)[..., None, None],
+    )
+    y = torch.mkldnn_convolution(column, weight, conv.bias, (0, 0), (1, 1), (1, 1), 1)
+    return y.movedim(1, -1).reshape(*x.shape[:-1], -1).movedim(-1, 1)
 
 
 def _patches(conv: nn.Conv3d, x: Tensor) -> Tensor:
@@ -81,11 +94,19 @@ def _patches(conv: nn.Conv3d, x: Tensor) -> Tensor:
     return linear(patches.flatten(4), conv.weight.flatten(1), conv.bias).movedim(-1, 1)
 
 
+def _in_pairs(conv: nn.Conv3d, x: Tensor) -> Tensor:
+    """Each two neighbours along the last axis are taken as channels, which then fill more of a register."""
+    pairs = pad(x[:, 0], (1, 1)).unflatten(-1, (-1, 2)).movedim(-1, 1)
+    weight = torch.cat([pad(conv.weight[:, 0], ends) for ends in ((0, 1), (1, 0))])
+    bias = None if conv.bias is None else conv.bias.repeat(2)
+    y = conv3d(pairs, weight.unflatten(-1, (2, 2)).movedim(-1, 1), bias, 1, (1, 1, 0), 1)
+    return y.movedim(1, -1).reshape(len(x), *x.shape[2:], -1).movedim(-1, 1)
+
+
 class _Depthwise(torch.autograd.Function):
     """A 3D depthwise convolution, padded to keep its size. torch's own backward pass has no fast kernel.
 
-    The input's gradient is a forward convolution with the mirrored kernel. The weight's is that of a 2D
-    convolution for each plane of the kernel, with depth folded into the batch.
+    The input's gradient is a forward convolution with the mirrored kernel.
     """
 
     @staticmethod
@@ -105,20 +126,8 @@ class _Depthwise(torch.autograd.Function):
             spread = torch.zeros_like(x)
             spread[:, :, ::stride, ::stride, ::stride] = gradient
         of_input = conv3d(spread, weight.flip(2, 3, 4), None, 1, *same_size)
-        of_weight = _kernel_gradient(x, weight, gradient, ctx.geometry) if ctx.needs_input_grad[1] else None
-        return of_input, of_weight, None, None
+        if not ctx.needs_input_grad[1]:
+            return of_input, None, None, None
+        from alveus.networks.depthwise_cpu import kernel_gradient
 
-
-def _kernel_gradient(x: Tensor, weight: Tensor, gradient: Tensor, geometry: tuple[int, ...]) -> Tensor:
-    stride, padding, dilation, _ = geometry
-
-    def slices(volumes: Tensor) -> Tensor:
-        return volumes.contiguous().flatten(0, 1).movedim(-1, 1)  # (batch * depth, channels, rows, columns)
-
-    x, depth = pad(x.movedim(1, -1), (0, 0, 0, 0, 0, 0, padding, padding)), gradient.shape[2]
-    gradient = slices(gradient.movedim(1, -1))
-    planes = [
-        conv2d_weight(slices(x[:, start::stride][:, :depth]), weight[:, :, 0].shape, gradient, *geometry)
-        for start in range(0, 2 * padding + 1, dilation)
-    ]
-    return torch.stack(planes, dim=2)
+        return of_input, kernel_gradient(x, gradient, weight.shape[2], stride, same_size[1]), None, None

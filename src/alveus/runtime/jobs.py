@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
+from alveus.runtime.memory import collect_seldom
 from alveus.runtime.progress import track
 
 T = TypeVar("T")
@@ -19,20 +20,29 @@ DIED = "Each process that worked on it died. It may need more memory than there 
 
 
 def run_jobs(
-    function: Callable[[T], R], items: Sequence[T], description: str, compute: Compute, seconds: float = inf
+    function: Callable[[T], R],
+    items: Sequence[T],
+    description: str,
+    compute: Compute,
+    seconds: float = inf,
+    *,
+    pool: int = 0,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> list[R | ScanError]:
     """Each item's result, in order, or the ScanError that it raised.
 
     `seconds` is roughly what all the items take on one core. Work that is done before other processes would
-    have started stays in this one, so 0 always keeps it here.
+    have started stays in this one, so 0 always keeps it here. `pool` keeps that many workers, as they were
+    for an earlier call, however few the items. If there are local workers, this process calls `meanwhile`
+    as soon as they are busy, and again whenever they are restarted.
     """
     here = seconds < START_UP_SECONDS
-    processes = 1 if here or len(items) < 2 else min(compute.processes, len(items))
+    processes = 1 if here else pool or min(compute.processes, len(items))
     finished: Iterator[tuple[int, R | ScanError]]
     if compute.cluster and items and not here:
         finished = _on_cluster(function, dict(enumerate(items)), compute.cluster)
     elif processes > 1:
-        finished = _in_processes(function, dict(enumerate(items)), processes)
+        finished = _in_processes(function, dict(enumerate(items)), processes, meanwhile)
     else:
         finished = (_attempt(function, index, item) for index, item in enumerate(items))
     results = dict(track(finished, description, len(items)))
@@ -47,7 +57,7 @@ def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | 
 
 
 def _in_processes(
-    function: Callable[[T], R], pending: dict[int, T], processes: int
+    function: Callable[[T], R], pending: dict[int, T], processes: int, meanwhile: Callable[[], object]
 ) -> Iterator[tuple[int, R | ScanError]]:
     """When a worker dies, the items that were under way run again singly, to find the one to blame."""
     from joblib import Parallel, delayed
@@ -60,7 +70,9 @@ def _in_processes(
         items = dict(pending) if alone is None else {alone: pending[alone]}
         parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
         try:
-            for index, result in parallel(delayed(_attempt)(function, *each) for each in items.items()):
+            results = parallel(delayed(_attempt)(function, *each) for each in items.items())
+            meanwhile()
+            for index, result in results:
                 del pending[index]
                 yield index, result
         except TerminatedWorkerError:
@@ -76,6 +88,7 @@ def _start_worker(parent: int) -> None:
 
     # A worker that goes from scans to training grows. loky would take that for a leak, warn, and restart it.
     process_executor._MAX_MEMORY_LEAK_SIZE = inf
+    collect_seldom()
     _end_with(parent)
 
 

@@ -1,6 +1,9 @@
-"""Reuse of freed memory, for work that makes and drops the same large arrays over and over."""
+"""How a process manages its memory, where the defaults cost much of its time."""
 
+import atexit
 import ctypes
+import gc
+import mmap
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +11,13 @@ from contextlib import contextmanager
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # mallopt's parameters
 REUSING = {MMAP_MAX: 0, TRIM_THRESHOLD: -1}  # never map a block of its own, and never shrink the heap
 USUAL = {MMAP_MAX: 65536, MMAP_THRESHOLD: 32 << 20, TRIM_THRESHOLD: 64 << 20}  # where glibc settles by itself
+HUGE_HEAP = 1 << 30  # bytes of addresses, which take no memory until they are used
+
+
+def collect_seldom() -> None:
+    """For our own processes. Collecting torch's millions of objects takes a third of starting and ending."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager
@@ -23,8 +33,18 @@ def reusing_memory() -> Iterator[None]:
     try:
         for parameter, value in REUSING.items():
             libc.mallopt(parameter, value)
+        _in_huge_pages(libc)
         yield
     finally:
         for parameter, value in USUAL.items():
             libc.mallopt(parameter, value)
         libc.malloc_trim(0)
+
+
+def _in_huge_pages(libc: ctypes.CDLL) -> None:
+    """Grow the heap ahead of its use, and ask for large pages there: each saves 511 faults."""
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(HUGE_HEAP):
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, HUGE_HEAP, mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))

@@ -113,11 +113,15 @@ class Colouring:
         return self._attempt(network, crops, device)[0].mean()
 
     def validate(self, network: Any, device: torch.device) -> dict[str, float]:
-        """Also the distance from the true colours, and gray's: plain, and weighed by the colours' rarity."""
-        totals = torch.zeros(7, device=device)
+        """Also the distance from the true colours, and gray's: plain, and weighed by the colours' rarity.
+
+        It takes each photograph's middle crop: the network has met the edges only at that size.
+        """
+        totals, side = torch.zeros(7, device=device), side_for(self.pixels)
+        middle = slice((side - self.pixels) // 2, (side + self.pixels) // 2)
         for start in range(0, len(self.validation), VALIDATION_BATCH):
             paths = self.validation[start : start + VALIDATION_BATCH]
-            photographs = [read_photograph(path, side_for(self.pixels)) for path in paths]
+            photographs = [read_photograph(path, side)[middle, middle] for path in paths]
             losses, logits, chroma, weights = self._attempt(network, photographs, device)
             guess = annealed_mean(logits, colour_bins().to(device)).flatten(2).mT
             ours, gray = (guess - chroma).norm(dim=-1), chroma.norm(dim=-1)

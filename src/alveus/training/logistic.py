@@ -1,10 +1,11 @@
 """Ridge logistic regression whose strength is chosen by cross-validation inside the training people."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from alveus.evaluation.folds import deal_folds, row_weights
 
@@ -21,28 +22,35 @@ class Logistic:
 
 def fit_logistic(features: np.ndarray, labels: np.ndarray, rows: pd.DataFrame, seed: int) -> Logistic:
     """Fit to centred features, (rows, features), with people and classes weighed equally."""
-    span, back = _row_span(features)
+    import sklearn.linear_model  # noqa: F401  (loads the BLAS that is to be limited)
+
+    gram = features @ features.T if features.shape[1] > len(features) else None
+    # The rest is many small products, whose threads would spin while they wait for cores that are busy.
+    with threadpool_limits(1):
+        span, back = (features.astype(float), None) if gram is None else _row_span(gram)
+        fitted = _fit(span, labels, rows, seed)
+    if back is None:
+        return fitted
+    return replace(fitted, weight=(fitted.weight @ back.T).astype(features.dtype) @ features)
+
+
+def _fit(features: np.ndarray, labels: np.ndarray, rows: pd.DataFrame, seed: int) -> Logistic:
     weights = row_weights(rows)
     count = min(INNER_FOLDS, int(rows.groupby("label")["subject"].nunique().min()))
     folds = deal_folds(rows, count, seed)
     held_out = np.zeros((len(STRENGTHS), len(rows), labels.max() + 1))
     for fold in np.unique(folds):
         inside = folds != fold
-        path = _path(span[inside], labels[inside], row_weights(rows[inside]), STRENGTHS)
-        held_out[:, ~inside] = [span[~inside] @ weight.T + bias for weight, bias in path]
+        path = _path(features[inside], labels[inside], row_weights(rows[inside]), STRENGTHS)
+        held_out[:, ~inside] = [features[~inside] @ weight.T + bias for weight, bias in path]
     losses = np.logaddexp.reduce(held_out, axis=2) - held_out[:, np.arange(len(rows)), labels]
     best = int(np.argmin(losses @ weights))
-    weight, bias = _path(span, labels, weights, STRENGTHS[: best + 1])[-1]
-    if back is not None:
-        weight = (weight @ back.T).astype(features.dtype) @ features
-    return Logistic(weight, bias, held_out[best])
+    return Logistic(*_path(features, labels, weights, STRENGTHS[: best + 1])[-1], held_out[best])
 
 
-def _row_span(features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _row_span(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows in a basis of their own span, where a ridge solution lies: the same fit in fewer columns."""
-    if features.shape[1] <= len(features):
-        return features.astype(float), None
-    values, vectors = np.linalg.eigh((features @ features.T).astype(float))
+    values, vectors = np.linalg.eigh(gram.astype(float))
     kept = values >= values[-1] * 1e-6
     lengths = np.sqrt(np.maximum(values[kept], 1e-12))
     return vectors[:, kept] * lengths, vectors[:, kept] / lengths

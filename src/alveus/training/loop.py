@@ -114,9 +114,10 @@ def _train(
     best: dict[str, Tensor] = {}
     if _is_intact(path):
         checkpoint = torch.load(path, "cpu", weights_only=True)
-        network.load_state_dict(checkpoint["network"])
-        optimiser.load_state_dict(checkpoint["optimiser"])
         history, best = checkpoint["history"], checkpoint["best"]
+        if len(history) < recipe.epochs:
+            network.load_state_dict(checkpoint["network"])
+            optimiser.load_state_dict(checkpoint["optimiser"])
     running, stepping = fabric.setup(network, optimiser)
 
     epochs = range(len(history), recipe.epochs)
@@ -149,7 +150,9 @@ def _train(
         if recipe.best_epoch(history) == epoch:
             state = best = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
         if fabric.is_global_zero:
-            saved = {"network": state, "best": best, "optimiser": optimiser.state_dict(), "history": history}
+            saved: dict[str, Any] = {"best": best, "history": history}
+            if len(history) < recipe.epochs:
+                saved |= {"network": state, "optimiser": optimiser.state_dict()}
             with whole(path) as temporary, temporary.open("wb") as stream:
                 torch.save(saved, stream)
     fabric.barrier()

@@ -4,13 +4,12 @@ import time
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from torch import nn
 
 from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 from alveus.training.recipe import Recipe
-from alveus.training.small_maps import small_maps_in_fp32
+from alveus.training.small_maps import mixed_precision
 
 if TYPE_CHECKING:
     from alveus.training.loop import Lesson
@@ -25,15 +24,12 @@ def rehearse(network: nn.Module, lesson: "Lesson", recipe: Recipe, compute: Comp
     device, examples = compute.torch_device(), lesson.draw(np.random.default_rng(0))
     some = examples[: np.clip(recipe.batch, 2, MOST_EXAMPLES)]
     network.to(device).train()
-    precision = torch.autocast(device.type, torch.bfloat16, enabled=compute.uses_bf16())
-    network.forward = precision(network.forward)  # as in the loop, the lesson itself stays in fp32
     for _ in range(2):  # the first pass pays for setting up
         start = time.perf_counter()
-        with small_maps_in_fp32(network):
+        with mixed_precision(network, device, compute.uses_bf16()):
             loss = lesson.loss(network, some, device)
             loss.backward()
         loss.item()  # waits for a GPU
         seconds = time.perf_counter() - start
-    del network.forward
     network.cpu().eval().zero_grad()
     return OVERHEAD * seconds * len(examples) / len(some) * recipe.epochs

@@ -19,16 +19,27 @@ def move(volumes: Tensor, spacing: Spacing, affines: Tensor, controls: Tensor | 
 
     `affines` is (batch, 3, 4), and `controls` (batch, 3, n, n, n). Outside the volume lie zeros.
     """
-    shape, affines = volumes.shape[1:], affines.to(volumes)
-    x, y, z = (
-        affines[:, :, axis, None] * (torch.arange(size).to(volumes) - (size - 1) / 2) * spacing[axis]
-        for axis, size in enumerate(shape)
-    )
-    positions = (x + affines[:, :, 3:])[..., None, None] + y[:, :, None, :, None] + z[:, :, None, None, :]
+    shape, affines, steps = volumes.shape[1:], affines.to(volumes), volumes.new_tensor(spacing)
+    middle, linear = (volumes.new_tensor(shape) - 1) / 2, affines[:, :, :3] * steps / steps[:, None]
+    to_index = torch.cat([linear, (affines[:, :, 3] / steps + middle - linear @ middle)[..., None]], dim=2)
+    shifts = None
     if controls is not None:
         bases = [_spline_basis(size, controls.shape[-1]).to(volumes) for size in shape]
-        positions += along_axes(controls.to(volumes), bases)
-    grid = torch.stack([positions[:, axis] * (2 / shape[axis] / spacing[axis]) for axis in (2, 1, 0)], dim=-1)
+        shifts = along_axes(controls.to(volumes) / steps[:, None, None, None], bases)
+    if volumes.is_cpu:
+        from alveus.training.moving_cpu import resampled
+
+        return resampled(volumes, to_index, shifts)
+    return sampled(volumes, to_index, shifts)
+
+
+def sampled(volumes: Tensor, to_index: Tensor, shifts: Tensor | None) -> Tensor:
+    """What `moving_cpu.resampled` gives, on any device."""
+    shape = volumes.shape[1:]
+    x, y, z = (to_index[:, :, axis, None] * torch.arange(size).to(volumes) for axis, size in enumerate(shape))
+    places = (x + to_index[:, :, 3:])[..., None, None] + y[:, :, None, :, None] + z[:, :, None, None, :]
+    places += 0.5 if shifts is None else shifts + 0.5
+    grid = torch.stack([places[:, axis] * (2 / shape[axis]) - 1 for axis in (2, 1, 0)], dim=-1)
     return grid_sample(volumes[:, None], grid, align_corners=False)[:, 0]
 
 

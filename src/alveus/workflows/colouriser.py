@@ -1,7 +1,7 @@
 """`colouriser`: train the colouriser that `resizer-swin` can use, on a folder of colour photographs."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,12 @@ from alveus.training.colouring import (
     untrained_colouriser,
 )
 from alveus.training.loop import Sitting, train_network
+from alveus.training.muting import best_muting, distances, muted
 from alveus.training.recipe import Recipe
 from alveus.workflows.options import split_options
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
-HELD_OUT, MOST_HELD_OUT = 0.2, 500
+HELD_OUT, MOST_HELD_OUT = 0.1, 500  # for the score, and as many again to choose the muting
 LEAST_COLOUR = 2  # the mean difference between a pixel's largest and smallest byte; less is a gray picture
 PER_PHOTOGRAPH = 0.008  # rough seconds to read one
 LIMITS = {"epochs": (1, 100_000), "width": (1, 128), "pixels": (16, 512), "seed": (0, 2**31)}
@@ -40,13 +41,19 @@ LIMITS = {"epochs": (1, 100_000), "width": (1, 128), "pixels": (16, 512), "seed"
 class TrainedColouriser:
     file: Path
     width: int
-    history: pd.DataFrame  # a row for each epoch: its losses, and its colour errors beside gray's
+    muting: float  # the share of the rebalancing that was taken back
+    errors: pd.Series  # of the saved colouriser on held-out photographs, beside gray's
+    history: pd.DataFrame  # a row for each epoch: its losses, and those errors before any muting
     skipped: pd.DataFrame  # path, reason
 
     def __str__(self) -> str:
-        last = self.history.iloc[-1]
+        last = self.errors
         width = "" if self.width == 64 else f" --set colouriser_width={self.width}"
         lines = [f"Skipped {row.path}: {row.reason}" for row in self.skipped.itertuples()]
+        if self.muting:
+            lines.append(
+                f"To bring its colours nearer the truth, {self.muting:.0%} of the rebalancing is undone."
+            )
         lines.append(
             f"Distance from the true colours on held-out photographs, in Lab units: {last.error:.1f} "
             f"(gray: {last.gray_error:.1f}); weighed by rarity, {last.rebalanced_error:.1f} "
@@ -86,8 +93,8 @@ def colouriser(
     paths = list(counts)
     np.random.default_rng(seed).shuffle(paths)  # type: ignore[arg-type]
     held = int(np.clip(round(HELD_OUT * len(paths)), 1, MOST_HELD_OUT))
-    prior = colour_prior(np.sum([counts[path] for path in paths[held:]], axis=0))
-    lesson = Colouring(paths[held:], paths[:held], rarity(prior), pixels)
+    prior = colour_prior(np.sum([counts[path] for path in paths[2 * held :]], axis=0))
+    lesson = Colouring(paths[2 * held :], paths[:held], rarity(prior), pixels)
     # The last epoch is kept, so that the held-out errors are fair. Wider layers want smaller steps.
     recipe = Recipe(epochs=epochs, batch=16, learning_rate=0.016 / max(width, 4), keep="last")
     work = file.with_name(f".{file.name}.work")
@@ -96,12 +103,15 @@ def colouriser(
     sitting.reseed()
     network = untrained_colouriser(width, prior)
     history = train_network(network.groups, lesson, recipe, sitting)
+    muting = best_muting(network, replace(lesson, validation=paths[held : 2 * held]), compute.torch_device())
+    network = muted(network, lesson.weights, muting)
+    errors = pd.Series(distances(network, lesson, compute.torch_device())).drop("validation_loss")
     with whole(file) as unfinished:
         unfinished.write_bytes(
             save({name: tensor.contiguous() for name, tensor in network.state_dict().items()})
         )
     shutil.rmtree(work)
-    return TrainedColouriser(file, width, pd.DataFrame(history), skipped)
+    return TrainedColouriser(file, width, muting, errors, pd.DataFrame(history), skipped)
 
 
 def _survey(folder: Path, side: int, compute: Compute) -> tuple[dict[Path, np.ndarray], pd.DataFrame]:
@@ -110,9 +120,9 @@ def _survey(folder: Path, side: int, compute: Compute) -> tuple[dict[Path, np.nd
     results = run_jobs(partial(_colours, side=side), paths, "Reading", compute, PER_PHOTOGRAPH * len(paths))
     found = dict(zip(paths, results, strict=True))
     counts = {path: result for path, result in found.items() if isinstance(result, np.ndarray)}
-    if len(counts) < 2:
+    if len(counts) < 3:
         raise AlveusError(
-            f"{folder} holds {len(counts)} readable colour photographs. Give a folder of two or more, "
+            f"{folder} holds {len(counts)} readable colour photographs. Give a folder of three or more, "
             "and thousands if you can."
         )
     skipped = [(str(path), str(result)) for path, result in found.items() if path not in counts]

@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -99,22 +100,27 @@ def plan_jobs(
 def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
     """Run the jobs of every plan side by side, and gather each plan's outcome."""
     jobs = [job for plan in plans.values() for job in plan]
-    compute, quick = jobs[0].sitting.compute, [job for job in jobs if job.method.quick and not is_done(job)]
-    run_jobs(run_job, quick, "Fitting", compute, seconds=0)
-    long = [job for job in jobs if not job.method.quick]
+    compute, long = jobs[0].sitting.compute, [job for job in jobs if not job.method.quick]
     waiting = [job for job in long if not is_done(job)]
+
+    def fit_quick() -> None:
+        run_jobs(
+            run_job, [job for job in jobs if job.method.quick and not is_done(job)], "Fitting", compute, 0
+        )
+
     if compute.cluster:
         _train(waiting, compute)
     elif waiting and compute.torch_device().type == "cuda":
         gpus = torch.cuda.device_count() if compute.torch_device().index is None else 1
         if gpus > compute.ddp == 1:
             waiting = [_on_gpu(job, index % gpus) for index, job in enumerate(waiting)]
-        _train(waiting, replace(compute, jobs=compute.jobs or gpus))
+        _train(waiting, replace(compute, jobs=compute.jobs or gpus), meanwhile=fit_quick)
     else:
         for shift in shifts(long, compute.processes):
             if not all(map(is_done, shift)):
                 # With its finished jobs, so that the rest keep their share of threads, and their last digits.
-                _train(shift, compute)
+                _train(shift, compute, pool=min(compute.processes, len(long)), meanwhile=fit_quick)
+    fit_quick()
     return {key: _gather(plan) for key, plan in plans.items()}
 
 
@@ -124,11 +130,23 @@ def shifts(jobs: Sequence[T], processes: int) -> list[Sequence[T]]:
     return [jobs[:full], jobs[full:]] if full and 0 < 2 * (len(jobs) - full) <= processes else [jobs]
 
 
-def _train(jobs: Sequence[Job], compute: Compute) -> None:
+def _train(jobs: Sequence[Job], compute: Compute, pool: int = 0, **options: Any) -> None:
     seconds = 0 if compute.ddp > 1 else np.inf  # each job then starts processes of its own
-    for job, result in zip(jobs, run_jobs(run_job, jobs, "Training folds", compute, seconds), strict=True):
+    work = partial(_with_threads, pool // len(jobs)) if seconds and pool > len(jobs) else run_job
+    results = run_jobs(work, jobs, "Training folds", compute, seconds, pool=pool, **options)
+    for job, result in zip(jobs, results, strict=True):
         if isinstance(result, ScanError):
             raise AlveusError(f"{job.sitting.name} stopped: {result} The same command resumes.")
+
+
+def _with_threads(shares: int, job: Job) -> Entry:
+    """In a worker that takes over the threads of idle ones."""
+    own = torch.get_num_threads()
+    torch.set_num_threads(shares * own)
+    try:
+        return run_job(job)
+    finally:
+        torch.set_num_threads(own)
 
 
 def run_job(job: Job) -> Entry:

@@ -136,8 +136,7 @@ def _spare_inputs(requests: Sequence[Request], rows: pd.DataFrame) -> None:
 def _saved(request: Request, name: str, evidence: Evidence, scan: Scan, controls: Controls) -> Explained:
     """Colours are scaled to no less than a typical patient's peak, so that weak evidence looks weak."""
     explainer, file = find_explainer(name), request.file(name, evidence.pet)
-    usual = 0.0 if explainer.own_scale else controls.usual_peaks[int(evidence.pet)]
-    scale = float(max(evidence.strongest, usual)) or 1.0
+    scale = float(max(evidence.strongest, controls.usual_peaks[int(evidence.pet)])) or 1.0
     if scan.is_picture:
         values, regions = evidence.on_picture(scan.picture.shape), None
         with whole(file) as partial:
