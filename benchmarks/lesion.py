@@ -36,9 +36,9 @@ from alveus.views.scans import Scans, Source
 from alveus.workflows.cross_validation import Split, plan_jobs, run_job
 from alveus.workflows.options import TrainOptions
 
-# Choose an explainer on the first, and test it on the second. Both lie within every method's slices, and away
+# Choose an explainer on one, and test it on another. All lie within every method's slices, and away
 # from Alzheimer's own hypometabolism, which many of the scans have.
-LESIONS = {"left-central": (-48, -16, 20), "right-frontal": (42, 24, 12)}
+LESIONS = {"left-central": (-48, -16, 20), "right-frontal": (42, 24, 12), "left-occipital": (-22, -86, 14)}
 RADIUS_MM, LOSS, JITTER_MM = 14, 0.5, 2  # the jitter is the SD of each person's centre along each axis
 HIT_MM = 15
 UNSEEN, VALIDATING, PEOPLE = 10, 10, 65
@@ -86,7 +86,7 @@ def results(name: str, method: Method, scans: Scans, given: argparse.Namespace) 
     control = average_control(train.where(train.rows["label"] == "intact"), method.views(task))
     unseen = test.where(test.rows["label"] == "lesion")
 
-    for explainer, weights in product(given.explainer or method.explainers[:1], given.weights):
+    for explainer, weights in product(given.explainer or [method.explainer], given.weights):
         start, peaks = time.process_time(), []
         for seed, scan in enumerate(unseen):
             model = classifier if weights == "trained" else shuffled(classifier, seed)

@@ -202,11 +202,13 @@ def test_a_mean_from_a_few_slices_of_each_person_is_the_mean_of_whole_stacks():
     assert np.abs(mean.in_mni.data - whole.in_mni.data).max() < 1e-3 * whole.in_mni.data.max()
 
 
-@pytest.mark.parametrize("name", ["lime", "lime-focused"])
-def test_a_mean_by_lime_peaks_where_and_about_as_high_as_one_scans_map(name):
+def test_a_mean_by_lime_peaks_where_and_about_as_high_as_one_scans_map():
     """Its peak is the floor of each scan's colours, so it must be on the same scale."""
     found = stack()
-    (mean,), (whole,) = mean_evidence([found] * 6, sketch_for(name).shares), EXPLAINERS[name].explain(found)
+    (mean,), (whole,) = (
+        mean_evidence([found] * 6, sketch_for("lime", True)[0].shares),
+        EXPLAINERS["lime"].explain(found),
+    )
     assert np.linalg.norm(peak(mean.in_mni) - LEFT) < 15
     assert 0.5 < mean.strongest / whole.strongest < 1.2
 

@@ -101,7 +101,7 @@ def test_irbwsa_vit_is_explained_by_lime_unasked(pictures, tmp_path):
     Controls.of(model, scans).save(model.folder)
 
     alveus.predict(model.folder, folder / "1.png", tmp_path / "out")
-    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {"1_explanation.png", "1_lime.png"}
+    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {"1_explanation.png"}
     assert EXPLAINERS["lime"].title in (tmp_path / "out/1.html").read_text()
 
 

@@ -139,8 +139,7 @@ def predict(
         out: The folder for the results.
         method: Which of the run's methods; by default its first.
         report: Write each scan's page and explanation.
-        explainer: pattern, integrated-gradients, grad-cam, occlusion, lime, lime-focused, lime-regions
-            or lime-gray.
+        explainer: pattern, integrated-gradients, grad-cam, occlusion, lime, lime-regions or lime-gray.
         age: The person's age in years.
         sex: F or M.
         pet: The scan's PET, for a model that takes pairs.

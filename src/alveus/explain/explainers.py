@@ -8,7 +8,7 @@ from torch import Tensor
 from alveus.explain.case import Case
 from alveus.explain.evidence import Evidence
 from alveus.explain.gradients import cam_views, grad_cam, integrated_gradients, pattern
-from alveus.explain.hiding import lime, lime_by_region, lime_focused, lime_on_gray, occlusion
+from alveus.explain.hiding import lime, lime_by_region, lime_on_gray, occlusion
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.memory import reusing_memory
 
@@ -55,11 +55,6 @@ EXPLAINERS = {
         "LIME",
         "each superpixel's effect on the score, when random sets are replaced by the average control's",
         lime,
-    ),
-    "lime-focused": Explainer(
-        "Focused LIME",
-        "each superpixel's effect on the score, drawn where in it the scan differs from the average control",
-        lime_focused,
     ),
     "lime-regions": Explainer(
         "LIME by region",

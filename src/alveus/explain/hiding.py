@@ -63,9 +63,10 @@ def lime(
     return parts.painted(case, effects * presence * (np.abs(effects) >= least_errors * errors))
 
 
-def lime_focused(case: Case, samples: int = SAMPLES) -> list[Tensor]:
-    """The model decides how much a superpixel counts, and the scan where in it: finer than superpixels."""
-    return lime(case, lambda _: replace(superpixels(case), focused=True), samples)
+def lime_sketch(case: Case) -> list[Tensor]:
+    """From just enough samples to tell the parts apart, for a mean over people."""
+    parts = superpixels(case)
+    return lime(case, lambda _: parts, 2 * parts.count)
 
 
 def lime_by_region(case: Case) -> list[Tensor]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 
 import pandas as pd
 from torch import Tensor
@@ -12,37 +11,32 @@ from alveus.explain.case import Case
 from alveus.explain.evidence import Evidence
 from alveus.explain.explainers import EXPLAINERS, Explainer
 from alveus.explain.gradients import pattern
-from alveus.explain.hiding import lime, lime_focused, occlusion
+from alveus.explain.hiding import lime_sketch
 
 MOST_PEOPLE = 100
 MOST_COSTLY_PEOPLE = 24  # where a network must go through a volume for each, or regions be hidden
+MOST_LIME_PEOPLE = 10  # each costs hundreds of passes
 SLICES_EACH = 4  # of a stack, for a gradient; the next person gives the next ones
-SAMPLES_EACH = 100  # of LIME
 
 
-def sketch_for(default: str) -> Explainer:
-    """A cheap stand-in for a method's explainer. Its noise, too high for a single map, averages out.
+def sketch_for(default: str, costly: bool) -> tuple[Explainer, int]:
+    """A cheap stand-in for a method's explainer, whose noise averages out; and over how many people.
 
     Where the method's own does without gradients, so does this: they are missing, or not to be trusted.
     """
-    sketches: dict[str, Callable[[Case], list[Tensor]]] = {
-        "lime": partial(lime, samples=SAMPLES_EACH),
-        "lime-focused": partial(lime_focused, samples=SAMPLES_EACH),
-        "occlusion": occlusion,
-    }
-    return (
-        replace(EXPLAINERS[default], shares=sketches[default])
-        if default in sketches
-        else EXPLAINERS["pattern"]
-    )
+    if default == "lime":
+        return replace(EXPLAINERS[default], shares=lime_sketch), MOST_LIME_PEOPLE
+    if default == "occlusion":
+        return EXPLAINERS[default], MOST_COSTLY_PEOPLE
+    return EXPLAINERS["pattern"], MOST_COSTLY_PEOPLE if costly else MOST_PEOPLE
 
 
-def some_patients(predictions: pd.DataFrame, control: str, costly: bool) -> pd.DataFrame:
+def some_patients(predictions: pd.DataFrame, control: str, most: int) -> pd.DataFrame:
     """One row from the earliest visit of each of a fixed draw of people who are not controls."""
     first = first_visits(predictions)
     visits = first["visit"][first["label"] != control]
     rows = predictions[predictions["visit"].isin(visits)].sample(frac=1, random_state=0)
-    return rows.drop_duplicates("visit").head(MOST_COSTLY_PEOPLE if costly else MOST_PEOPLE)
+    return rows.drop_duplicates("visit").head(most)
 
 
 def mean_evidence(cases: Iterable[Case], explain: Callable[[Case], list[Tensor]] = pattern) -> list[Evidence]:

@@ -14,26 +14,20 @@ from alveus.imaging.filters import blur
 from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 
-SUPERPIXELS = 49  # in a 2D image, and in each slab of a volume
-SLAB_MM = 40
+SUPERPIXELS = 49  # in a 2D image
+SUPERVOXELS = 150  # in a stack or volume: with fewer, a part's middle can lie far from what counts in it
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
     labels: Sequence[Tensor]  # for each view, each voxel's part; 0 is never hidden
     count: int  # with 0
-    focused: bool = False  # a part's effect lies where hiding it changes the scan, and not evenly all over it
 
     def painted(self, case: Case, effects: np.ndarray) -> list[Tensor]:
-        """Each part's effect, spread over its voxels in all the views that show it."""
-        weights = [
-            (scan - control).abs().nan_to_num() if self.focused else torch.ones_like(scan)
-            for scan, control in zip(case.scan, case.control, strict=True)
-        ]
-        views = list(zip(self.labels, weights, strict=True))
-        totals = sum(torch.bincount(labels.flatten(), each.flatten(), self.count) for labels, each in views)
-        density = torch.tensor(effects).to(case.contrast) / torch.as_tensor(totals).clamp(min=1e-20)
-        return [density[labels] * each for labels, each in views]
+        """Each part's effect, spread evenly over its voxels in all the views that show it."""
+        sizes = sum(torch.bincount(labels.flatten(), minlength=self.count) for labels in self.labels)
+        density = torch.tensor(effects).to(case.contrast) / torch.as_tensor(sizes).clamp(min=1)
+        return [density[labels] for labels in self.labels]
 
 
 def regions(case: Case) -> Parts:
@@ -61,11 +55,10 @@ def superpixels(case: Case) -> Parts:
         )
         brightness = blur(scan.holding(np.abs(scan.data) + np.abs(control.data)), 3).data
         inside = brightness >= 0.15 * np.percentile(brightness, 99)
-        slabs = max(inside.any(axis=(0, 1)).sum() * grid.spacing[2] / SLAB_MM, 1)
         thick = np.array(grid.shape) > 1
         labels = slic(
             scan.data.squeeze(),
-            round(SUPERPIXELS * slabs),
+            SUPERPIXELS if case.is_picture else SUPERVOXELS,
             compactness=0.3,
             spacing=grid.spacing[thick] / grid.spacing.min(where=thick, initial=np.inf),
             mask=inside.squeeze(),

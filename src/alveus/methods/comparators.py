@@ -87,7 +87,7 @@ class SupportVectors(Comparator):
 
 @dataclass(frozen=True, kw_only=True)
 class NaiveBayes(Comparator):
-    explainers: ClassVar = ("integrated-gradients",)
+    explainer: ClassVar = "integrated-gradients"
 
     def build(self, task: Task) -> nn.Module:
         return GaussianBayes(len(self.views(task)) * self.mask(task).size, len(task.classes))
@@ -107,7 +107,7 @@ class NaiveBayes(Comparator):
 
 @dataclass(frozen=True, kw_only=True)
 class RandomForest(Comparator):
-    explainers: ClassVar = ("occlusion",)
+    explainer: ClassVar = "occlusion"
 
     standardise: bool = True
     trees: PositiveInt = 300

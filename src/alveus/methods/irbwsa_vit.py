@@ -29,7 +29,7 @@ from alveus.views.slices import Plane, Side, Slices
 class IRBwSAViT(Method):
     takes: ClassVar = EVERYTHING
     by_slice: ClassVar = True
-    explainers: ClassVar = ("integrated-gradients", "lime")
+    explainer: ClassVar = "lime"  # its gradients find a lesion even with shuffled weights
 
     plane: Plane = "axial"
     count: PositiveInt = 10  # central slices of a volume ...

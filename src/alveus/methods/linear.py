@@ -25,7 +25,7 @@ from alveus.views.slices import Slices
 class Regression(Method):
     takes: ClassVar[tuple[str, ...]] = EVERYTHING
     quick: ClassVar = True
-    explainers: ClassVar = ("pattern",)
+    explainer: ClassVar = "pattern"
 
     standardise: bool = False  # give each feature, not just each view, the same variance
 

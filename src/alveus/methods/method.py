@@ -51,7 +51,7 @@ class Method(ABC):
     takes: ClassVar[tuple[str, ...]] = VOLUMES
     quick: ClassVar[bool] = False  # fitted in less time than it takes to start another process
     by_slice: ClassVar[bool] = False  # its logits are the mean over the views' last axis, of any length
-    explainers: ClassVar[tuple[str, ...]] = ("integrated-gradients",)  # in each report; the default first
+    explainer: ClassVar[str] = "integrated-gradients"  # of each scan's report, unless another is asked for
 
     minimum_quality: float = 0.0  # scans with a lower score are left out
 

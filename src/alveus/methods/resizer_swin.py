@@ -38,7 +38,7 @@ DEFAULT_RECIPE = Recipe(epochs=1, batch=16, learning_rate=2e-5)
 class ResizerSwinMethod(Method):
     takes: ClassVar = EVERYTHING
     by_slice: ClassVar = True
-    explainers: ClassVar = ("lime-focused",)  # its gradients find a lesion even with shuffled weights
+    explainer: ClassVar = "lime"  # its gradients find a lesion even with shuffled weights
 
     plane: Plane = "axial"
     stripped: bool = False  # take the skull off a volume

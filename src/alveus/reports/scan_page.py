@@ -39,7 +39,7 @@ class Shown:
 
     modality: str
     anatomy: Volume | np.ndarray  # upright and in RAS order in MNI space; or a 2D image in [0, 1]
-    maps: Sequence[Explained] = ()
+    map: Explained | None = None
     quality: float = np.nan
     overlay: np.ndarray | None = None  # the pixels that show how well it was prepared
     legend: str = ""
@@ -63,9 +63,6 @@ class ScanPage:
 def write_scan_page(path: Path, page: ScanPage) -> None:
     this = next(visit for visit in page.visits if visit.is_this)
     groups = list(describe_groups(page.norms, page.visits, page.row["sex"]))
-    views = []
-    for scan in page.scans:
-        views += [_describe_map(scan, found) for found in scan.maps] or [_describe_map(scan, None)]
     write_page(
         path,
         "scan.html",
@@ -77,7 +74,7 @@ def write_scan_page(path: Path, page: ScanPage) -> None:
         this=this,
         modalities=[MODALITIES[scan.modality] for scan in page.scans],
         findings=list(_findings(page, groups)),
-        views=views,
+        views=[_describe_map(scan, scan.map) for scan in page.scans],
         groups=groups,
         overlays=[picture(scan.overlay, "jpeg") if scan.overlay is not None else "" for scan in page.scans],
         fewest_controls=FEWEST_CONTROLS,
@@ -137,10 +134,10 @@ def _mosaic(levels: np.ndarray, kind: str) -> dict[str, Any]:
 def _findings(page: ScanPage, groups: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     """What stands out, in plain words."""
     for scan in page.scans:
-        if scan.maps:
+        if scan.map:
             sign = -1 if page.row["predicted"] == page.classes[0] else 1
             answer = " or ".join(page.classes[1:] if sign > 0 else page.classes[:1])
-            leading = (sign * _weights(scan.maps[0])).nlargest(3).loc[lambda found: found > 0]
+            leading = (sign * _weights(scan.map)).nlargest(3).loc[lambda found: found > 0]
             if names := [region_title(name).lower() for name in leading.index]:
                 where = f"{MODALITIES[scan.modality]}: the" if len(page.scans) > 1 else "The"
                 yield f"{where} model's strongest evidence for {answer} lies in the {_listed(names)}."

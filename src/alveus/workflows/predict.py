@@ -41,9 +41,9 @@ def predict(
     require_not_a_run(out := Path(out))
     (model,) = open_models(Path(run), [method] if method else [])
     if report:  # only then is anything imported for it
-        from alveus.workflows.scan_reports import choose_explainers, write_reports
+        from alveus.workflows.scan_reports import choose_explainer, write_reports
 
-        explainers = choose_explainers(model, explainer)
+        explainer = choose_explainer(model, explainer)
     elif explainer:
         raise AlveusError("--explainer chooses the report's map, but --no-report makes none. Leave one out.")
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
@@ -67,7 +67,7 @@ def predict(
     write_table(out / "predictions.tsv", rows[columns])  # first, as explanations can take minutes
     if report:
         read = rows.assign(name=output_names(rows["path"]))[rows["status"] != "failed"]
-        causes = write_reports(model, Scans(read, compute), explainers, out)
+        causes = write_reports(model, Scans(read, compute), str(explainer), out)
         for index, cause in causes[causes != ""].items():
             rows.loc[index, ["status", "message"]] = "warning", f"{rows['message'][index]} {cause}".strip()
         if causes.any():

@@ -10,7 +10,7 @@ from alveus.anatomy.template import template
 from alveus.evaluation.decisions import probability_columns
 from alveus.explain.case import Case, case_of, has_places, picture_grid
 from alveus.explain.evidence import PICTURE_SHAPE, Evidence, by_region
-from alveus.explain.gradients import NoGradientError, pattern
+from alveus.explain.gradients import NoGradientError
 from alveus.explain.mean import mean_evidence, sketch_for, some_patients
 from alveus.imaging.resample import resample
 from alveus.imaging.volume import Volume
@@ -37,9 +37,9 @@ def _mean_explanation(
     model: Model, jobs: Sequence[Job], tested: Scans, controls: Controls
 ) -> MeanExplanation:
     """The picture, or why there is none. It fills in the controls' `usual_peaks`."""
-    explainer = sketch_for(model.method.explainers[0])
-    costly = explainer.shares is not pattern or not (model.method.quick or model.task.modality == "image")
-    patients = some_patients(tested.rows, model.task.classes[0], costly)
+    costly = not (model.method.quick or model.task.modality == "image")
+    explainer, people = sketch_for(model.method.explainer, costly)
+    patients = some_patients(tested.rows, model.task.classes[0], people)
     if patients.empty:
         return _absent(f"Everybody is {model.task.classes[0]} at their first visit.")
     try:

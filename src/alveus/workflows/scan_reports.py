@@ -36,43 +36,42 @@ ANATOMY_MM, OVERLAY_MM = 1.5, 3.0  # in the page's viewer
 @dataclass(frozen=True, eq=False)
 class Request:
     model: Model
-    explainers: Sequence[str]
+    explainer: str
     scan: Scan
     row: Mapping[Any, Any]
     visits: Sequence[Visit]
     out: Path
     synthetic: bool
 
-    def file(self, explainer: str, pet: bool) -> Path:
-        kind = "explanation" if explainer == self.explainers[0] else explainer
+    def file(self, pet: bool) -> Path:
         extension = "png" if self.scan.is_picture else "nii.gz"
-        return self.out / f"{self.row['name']}_{kind}{'_pet' if pet else ''}.{extension}"
+        return self.out / f"{self.row['name']}_explanation{'_pet' if pet else ''}.{extension}"
 
     def files(self) -> list[Path]:
-        return [self.file(explainer, pet) for explainer in self.explainers for pet in (False, True)]
+        return [self.file(pet) for pet in (False, True)]
 
 
-def choose_explainers(model: Model, name: str | None) -> Sequence[str]:
+def choose_explainer(model: Model, name: str | None) -> str:
     """The one that was asked for, refused at once if it cannot explain this model; or else the method's."""
     if name is None:
-        return model.method.explainers
+        return model.method.explainer
     if find_explainer(name).shares is grad_cam:
         cam_layers(model.classifiers[0], len(model.views))
     if not any(map(has_places, model.views)):
         raise AlveusError(
             f"{model.card.method} does not look at the scan, so it has no map. Leave out --explainer."
         )
-    return [name]
+    return name
 
 
-def write_reports(model: Model, scans: Scans, explainers: Sequence[str], out: Path) -> pd.Series:
+def write_reports(model: Model, scans: Scans, explainer: str, out: Path) -> pd.Series:
     """The rows have their `name`, decision and `message`. Gives the cause for each whose report failed."""
     rows = scans.rows.assign(pooled=scans.rows.groupby("visit")["visit"].transform("size"))
     synthetic, courses = model.card.synthetic or is_synthetic(rows), _courses(model, scans)
     requests = []
     for scan, row in zip(scans, rows.to_dict("records"), strict=True):
         visits = courses.get(row["subject"], {}) | {row["visit"]: _visit(model, scan, row, is_this=True)}
-        requests.append(Request(model, explainers, scan, row, list(visits.values()), out, synthetic))
+        requests.append(Request(model, explainer, scan, row, list(visits.values()), out, synthetic))
     _spare_inputs(requests, rows)
     seconds = len(rows) * (PER_QUICK_REPORT if model.method.quick else PER_NETWORK_REPORT)
     on_gpu = scans.compute.torch_device().type != "cpu"  # which this process holds
@@ -87,14 +86,13 @@ def write_report(request: Request) -> None:
     for earlier in request.files():  # a map from an earlier command must not pass for this one's
         earlier.unlink(missing_ok=True)
     chances = next(visit.probabilities for visit in request.visits if visit.is_this)
-    maps: list[list[Explained]] = [[], []]
+    maps: list[Explained | None] = [None, None]  # of the scan, and of its PET
     cautions: list[str] = []
     if chances:
         case = case_of(scan, model.classifiers, model.method, model.task, controls.average, np.array(chances))
-        for name in request.explainers if case.by_modality() else ():
-            for evidence in find_explainer(name).explain(case):
-                part = scan.pet if evidence.pet and scan.pet else scan
-                maps[evidence.pet].append(_saved(request, name, evidence, part, controls))
+        for evidence in find_explainer(request.explainer).explain(case) if case.by_modality() else ():
+            part = scan.pet if evidence.pet and scan.pet else scan
+            maps[evidence.pet] = _saved(request, evidence, part, controls)
         cautions = list(_cautions(case, maps, controls))
     page = ScanPage(
         name=request.row["name"],
@@ -112,7 +110,7 @@ def write_report(request: Request) -> None:
     write_scan_page(request.out / f"{page.name}.html", page)
 
 
-def _cautions(case: Case, maps: Sequence[Sequence[Explained]], controls: Controls) -> Iterator[str]:
+def _cautions(case: Case, maps: Sequence[Explained | None], controls: Controls) -> Iterator[str]:
     if not any(maps):
         if any(map(has_places, case.views)):
             yield f"There is no map: the run had under {FEWEST_AVERAGED} people, too few to compare with."
@@ -133,9 +131,9 @@ def _spare_inputs(requests: Sequence[Request], rows: pd.DataFrame) -> None:
             raise AlveusError(f"{file} is an input, and an explanation would replace it. Give another --out.")
 
 
-def _saved(request: Request, name: str, evidence: Evidence, scan: Scan, controls: Controls) -> Explained:
+def _saved(request: Request, evidence: Evidence, scan: Scan, controls: Controls) -> Explained:
     """Colours are scaled to no less than a typical patient's peak, so that weak evidence looks weak."""
-    explainer, file = find_explainer(name), request.file(name, evidence.pet)
+    explainer, file = find_explainer(request.explainer), request.file(evidence.pet)
     scale = float(max(evidence.strongest, controls.usual_peaks[int(evidence.pet)])) or 1.0
     if scan.is_picture:
         values, regions = evidence.on_picture(scan.picture.shape), None
@@ -151,13 +149,13 @@ def _saved(request: Request, name: str, evidence: Evidence, scan: Scan, controls
     )
 
 
-def _shown(scan: Scan, maps: Sequence[Explained]) -> Shown:
+def _shown(scan: Scan, found: Explained | None) -> Shown:
     if scan.is_picture:
-        return Shown("image", scan.picture, maps)
+        return Shown("image", scan.picture, found)
     prepared = scan.prepared
     anatomy = prepared.in_mni("head", mni_grid(ANATOMY_MM))
     overlay = scan_picture(prepared)
-    return Shown(scan.source.modality, anatomy, maps, prepared.quality, overlay, legend(prepared))
+    return Shown(scan.source.modality, anatomy, found, prepared.quality, overlay, legend(prepared))
 
 
 def _courses(model: Model, scans: Scans) -> dict[str, dict[int, Visit]]:
