@@ -1,6 +1,6 @@
 """Volumes of the held-out heads against the reference, then under known changes: `accuracy.py [HEADS]`.
 
-HEADS (4) is how many heads, spread over the ages, undergo the changes.
+HEADS (10) is how many heads, spread over the ages, undergo the changes.
 """
 
 import sys
@@ -88,14 +88,18 @@ def main(count: int) -> None:
     fine = DATA / "heads/fnndsc.nii.gz"  # which has no reference, so its own regions stand in
     cases.append((fine, label_scan(prepare_scan(Source(fine), Compute()), default_atlas())))
     with tempfile.TemporaryDirectory() as folder:
-        for file, labels in cases:
-            print(
-                file.name,
-                pd.DataFrame(dict(under_changes(file, labels, Path(folder)))).T.round(1),
-                sep="\n",
-                flush=True,
-            )
+        *coarse, at_1_mm = (pd.DataFrame(dict(under_changes(*case, Path(folder)))).T for case in cases)
+    moved = pd.concat(coarse)
+    tables = {
+        "The least change, %": moved.groupby(level=0).min(),
+        "The greatest": moved.groupby(level=0).max(),
+        f"Heads of {count} that moved by 2% or more": (moved.abs() >= 2).groupby(level=0).sum(),
+        "Each head's left hippocampus": pd.DataFrame([each[COLUMNS[0]] for each in coarse]).T,
+        fine.name: at_1_mm,
+    }
+    for title, table in tables.items():
+        print(title, table.round(1), sep="\n")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 4)
+    main(int(sys.argv[1]) if sys.argv[1:] else 10)

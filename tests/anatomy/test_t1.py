@@ -1,5 +1,6 @@
 """Whole preparations. tests/imaging/test_awkward_heads.py has those of odd poses and wrong scans."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,9 @@ from alveus.anatomy.atlas import default_atlas
 from alveus.anatomy.prepare import Source, prepare_scan
 from alveus.anatomy.regions import label_scan, modulated_tissues, region_volumes
 from alveus.anatomy.synthetic import phantom
+from alveus.anatomy.synthetic_disease import plant_atrophy
 from alveus.anatomy.template import mni_grid
+from alveus.imaging.read import read_volume
 from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 from alveus.imaging.write import write_volume
@@ -101,3 +104,15 @@ def test_a_real_brain_measures_alike_with_and_without_its_skull(real_data):
     assert 0.9 < brain.measures["gm_ml"] / head.measures["gm_ml"] < 1  # stripping takes some cortex and dura
     assert not head.warnings
     assert "skull has been removed" in brain.warnings[0]
+
+
+def test_a_real_hippocampus_that_loses_a_tenth_is_measured_so(real_data, tmp_path):
+    """The head is not among the atlas's, and the loss is planted in the reference's outline, not ours."""
+    head = (Path(__file__).parents[2] / "scripts/held_out.txt").read_text().split()[0]
+    scan = read_volume(real_data / f"ixi-t1/scans/{head}_T1.nii.gz")
+    labels = read_volume(real_data / f"ixi-t1/reference/{head}_regions.nii.gz")
+    (label,) = (label for label, name in default_atlas().names.items() if name == "hippocampus_left")
+    smaller = plant_atrophy(scan, labels.holding(np.float32(np.log(0.9)) * (labels.data.round() == label)))
+    before, after = (prepare(tmp_path, each).measures for each in (scan, smaller))
+    assert 0.87 < after["hippocampus_left_ml"] / before["hippocampus_left_ml"] < 0.93
+    assert after["hippocampus_right_ml"] == pytest.approx(before["hippocampus_right_ml"], rel=0.01)

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from alveus.imaging.fields import gradient, lattice, regrid, sample
 from alveus.imaging.filters import blur
-from alveus.imaging.resample import Grid, coarsen, crop, resample
+from alveus.imaging.resample import Grid, coarsen, crop, resample, subdivide
 from alveus.imaging.volume import Volume
 
 
@@ -69,3 +69,17 @@ def test_a_linear_field_is_exact_between_its_nodes_and_has_its_slope():
     places = regrid(lattice(nodes.affine, nodes.shape), nodes.affine, grid)
     torch.testing.assert_close(places, lattice(grid.affine, grid.shape), atol=1e-4, rtol=0)
     np.testing.assert_allclose(gradient(places)[..., 5, 5, 5], grid.affine[:3, :3], atol=1e-4)
+
+
+def test_subdividing_agrees_with_scipys_cubic_splines_away_from_the_ends():
+    from scipy.ndimage import map_coordinates
+
+    volume = Volume(np.random.default_rng(0).random((16, 15, 14), np.float32), np.diag([2, -1.1, 2.8, 1]))
+    fine = subdivide(volume, 1)
+    assert fine.data.shape == (32, 15, 42)
+    to_index = np.linalg.inv(volume.affine) @ fine.affine
+    places = (
+        np.tensordot(to_index[:3, :3], np.indices(fine.data.shape), 1) + to_index[:3, 3, None, None, None]
+    )
+    inner = np.s_[11:-11, :, 16:-16]
+    np.testing.assert_allclose(fine.data[inner], map_coordinates(volume.data, places)[inner], atol=2e-3)

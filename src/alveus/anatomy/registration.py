@@ -14,7 +14,7 @@ from alveus.anatomy.pose import Brain, find_brain
 from alveus.anatomy.quality import failure
 from alveus.anatomy.template import template
 from alveus.anatomy.tissue import Levels, pure_levels
-from alveus.anatomy.warp import find_warp
+from alveus.anatomy.warp import find_warp, settle_hippocampi
 from alveus.imaging.boxes import box_holding
 from alveus.imaging.fields import sample, transform_points
 from alveus.imaging.filters import blur
@@ -26,6 +26,7 @@ FINEST_MM = 1.0  # finer scans are averaged down to this, which bounds time and 
 FIELD_OF_VIEW_MM = (50, 1000)  # along any axis, of a scan that could hold most of a brain
 LEAST_FIT = 0.15  # low, as huge ventricles spoil an affine fit; the rating judges the fit after the warp
 PURE = 0.85  # the odds from which a place in the template stands for one tissue
+DARKEST_SHARE = 0.15  # of the places in the ventricles and cisterns, by their surroundings: pure CSF
 NO_T1 = (
     "it shows no whole brain with the contrast of a T1-weighted MRI. It may be a T2, a PET (for which give "
     "--modality FDG), a part of a head or no head at all"
@@ -39,6 +40,7 @@ class Registered:
     mask: Volume  # 0 or 1, on the part of the head's grid that holds the brain
     brain: Volume  # on the same grid; denoised, but as shaded as the head
     warp: Volume
+    seen: "Survey"
     noise: float  # its standard deviation, over white matter's intensity
 
 
@@ -51,6 +53,7 @@ class Survey:
     values: Tensor  # (N,), bias-corrected
     bias: Bias
     levels: Levels
+    pure_csf: float  # steadier than `levels.csf` under a change of pose, but less so under atrophy
     coverage: float  # the share of the landmarks that have a signal
 
 
@@ -84,10 +87,15 @@ def register(name: str, head: Volume, compute: Compute) -> Registered:
     white = seen.points[:, (seen.values > 0.92) & (seen.priors[2] > 0.6)]
     image = torch.from_numpy(brain.data)
     noise = noise_level(image, transform_points(np.linalg.inv(brain.affine) @ found.from_mni, white))
-    brain = brain.holding(denoise(image.to(device), noise).cpu().numpy())
+    noisy, brain = brain, brain.holding(denoise(image.to(device), noise).cpu().numpy())
     corrected = brain.holding(brain.data / seen.bias.on(Grid.of(brain)) * mask.data)
     warp = find_warp(corrected, seen.levels, found.from_mni, device)
-    return Registered(head, found, mask, brain, warp, noise / float(seen.bias.at(white).median()))
+    noise /= float(seen.bias.at(white).median())
+
+    seen = survey(name, brain, found.from_mni, warp)
+    corrected = noisy.holding(noisy.data / seen.bias.on(Grid.of(noisy)))
+    warp = settle_hippocampi(warp, corrected, mask, seen.levels, found.from_mni, device)
+    return Registered(head, found, mask, brain, warp, seen, noise)
 
 
 def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None = None) -> Survey:
@@ -100,10 +108,20 @@ def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None =
         raise failure(name, NO_T1)
     bias = fit_bias(values, points, priors, from_mni)
     values /= bias.at(points)
-    levels = pure_levels(fluid / bias.at(deep), values[priors[1] > PURE], values[priors[2] > PURE])
+    fluid /= (shading := bias.at(deep))
+    levels = pure_levels(fluid, values[priors[1] > PURE], values[priors[2] > PURE])
     if not 0 < levels.csf < levels.gm < levels.wm:
         raise failure(name, NO_T1)
-    return Survey(points, priors, values, bias, levels, float(seen.float().mean()))
+    around = _surroundings(brain, from_mni, deep) / shading
+    pure_csf = min(float(fluid[around <= around.quantile(DARKEST_SHARE)].mean()), 0.9 * levels.gm)
+    return Survey(points, priors, values, bias, levels, pure_csf, float(seen.float().mean()))
+
+
+def _surroundings(brain: Volume, from_mni: np.ndarray, points: Tensor) -> Tensor:
+    """The mean of the 27 voxels around each of the points (3, N), which are in MNI millimetres."""
+    block = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 3).T
+    indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
+    return sample(torch.from_numpy(brain.data), indices[:, None] + block[..., None], nearest=True).mean(0)
 
 
 def _look(brain: Volume, from_mni: np.ndarray, warp: Volume | None, points: Tensor) -> tuple[Tensor, ...]:

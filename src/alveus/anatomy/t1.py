@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from alveus.anatomy.prepare import Source
 from alveus.anatomy.prepared import TISSUES, entry_of
 from alveus.anatomy.quality_t1 import Findings, rate_t1
 from alveus.anatomy.regions import region_volumes
-from alveus.anatomy.registration import Registered, Survey, register, standardise, survey
+from alveus.anatomy.registration import Registered, Survey, register, standardise
 from alveus.anatomy.skull import beyond_mask_ml
 from alveus.anatomy.template import mni_grid
 from alveus.anatomy.tissue import TEMPLATE_LEVELS, tissue_shares
@@ -55,8 +55,7 @@ def prepare_t1(source: Source, compute: Compute) -> Entry:
 
 
 def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[str, ...]) -> Entry:
-    from_mni, warp = matched.found.from_mni, matched.warp
-    seen = survey(name, matched.brain, from_mni, warp)
+    from_mni, warp, seen = matched.found.from_mni, matched.warp, matched.seen
     rating = rate_t1(name, _findings(matched, seen))
     unwarp = invert(warp)
     tissues = _tissues(matched, seen, unwarp)
@@ -89,7 +88,8 @@ def _tissues(matched: Registered, seen: Survey, unwarp: Volume) -> dict[str, Vol
     mask, grid = matched.mask, Grid.of(matched.mask)
     image = torch.from_numpy(matched.brain.data / seen.bias.on(grid))
     odds = push(gray_odds(), unwarp, matched.found.from_mni, grid.spanned(1.6))
-    shares = tissue_shares(image, seen.levels, regrid(torch.from_numpy(odds.data), odds.affine, grid))
+    levels = replace(seen.levels, csf=seen.pure_csf)
+    shares = tissue_shares(image, levels, regrid(torch.from_numpy(odds.data), odds.affine, grid))
     gm, wm = (share.numpy() * mask.data for share in shares)
     return {"gm": mask.holding(gm), "wm": mask.holding(wm), "csf": mask.holding(mask.data - gm - wm)}
 

@@ -11,9 +11,10 @@ from torch.nn.functional import pad
 from alveus.anatomy.deformation import jacobian
 from alveus.anatomy.template import mni_grid, template
 from alveus.anatomy.tissue import TEMPLATE_LEVELS, Levels
-from alveus.imaging.boxes import box_holding
+from alveus.imaging.boxes import box_holding, corners
 from alveus.imaging.fields import gradient, lattice, regrid, sample, smooth, transform_points
-from alveus.imaging.resample import coarsen
+from alveus.imaging.filters import blur
+from alveus.imaging.resample import Grid, coarsen, crop, resample, subdivide
 from alveus.imaging.volume import Volume
 
 
@@ -25,7 +26,6 @@ class Stage:
     fluid: float = 1.1  # sigma that smooths each step, in voxels
     elastic: float = 0.5  # sigma that smooths the whole field after each step, in voxels
     pace: float = 2.0  # times the Gauss-Newton step
-    toned: tuple[str, ...] = ("csf", "wm")  # the tissues that are given the template's intensities
     box_mm: tuple[tuple[int, int], ...] = ((-99, 99), (-130, 99), (-99, 99))  # the part that it moves
 
     @property
@@ -33,19 +33,12 @@ class Stage:
         return box_holding(mni_grid(self.spacing_mm), np.array(self.box_mm), 0)
 
 
-MEDIAL_TEMPORAL = ((-46, 46), (-52, 12), (-42, 16))
 # The first stage's wide window sees across a ventricle that is many times the template's.
-# The last takes many cheap steps around the hippocampi, whose volumes need the warp to settle. With gray
-# matter toned too, their faint edges with white matter outweigh the noise; the cortex matches better without.
-STAGES = (
-    Stage(6, 6, window=4),
-    Stage(6, 9),
-    Stage(3, 8, pace=1.5),
-    Stage(2, 6, fluid=1.3),
-    Stage(
-        2, 30, window=1, fluid=0.9, elastic=0.42, pace=1, toned=("csf", "gm", "wm"), box_mm=MEDIAL_TEMPORAL
-    ),
-)
+STAGES = (Stage(6, 6, window=4), Stage(6, 9), Stage(3, 8, pace=1.5), Stage(2, 6, fluid=1.3))
+# Many cheap, stiff steps around the hippocampi, whose volumes need the warp to settle. Only here is gray
+# matter given the template's intensity: their faint edges need that, but the cortex matches better without.
+MEDIAL_TEMPORAL = Stage(2, 30, fluid=1.6, pace=1, box_mm=((-46, 46), (-52, 12), (-42, 16)))
+SETTLED_BLUR_MM = 1.0  # sigma that this stage sees any scan at, counting the width of its voxels
 MOMENTUM = 0.5
 LONGEST_STEP = 0.6  # voxels
 LEAST_JACOBIAN = 0.08
@@ -56,14 +49,35 @@ FLAT = 1e-3  # a variance below which a neighbourhood has nothing to match
 def find_warp(brain: Volume, levels: Levels, from_mni: np.ndarray, device: torch.device) -> Volume:
     """The warp (see deformation.py) that matches the template with a stripped, bias-corrected brain."""
     stages = [stage for stage in STAGES if stage.spacing_mm > 0.7 * min(brain.spacing.min(), 6)]
-    brain = coarsen(brain, 1.5)
-    toned = {tissues: _like_template(brain, levels, tissues) for tissues in {stage.toned for stage in stages}}
+    brain = _like_template(coarsen(brain, 1.5), levels, ("csf", "wm"))
     grid = mni_grid(stages[0].spacing_mm)
     field = torch.zeros(3, *grid.shape, device=device)
     for stage in stages:
         field, grid = regrid(field, grid.affine, mni_grid(stage.spacing_mm)), mni_grid(stage.spacing_mm)
-        _run(stage, field, toned[stage.toned], from_mni)
+        _run(stage, field, brain, from_mni)
     return Volume(_unfolded(field, stages[-1].spacing_mm).cpu().numpy(), grid.affine)
+
+
+def settle_hippocampi(
+    warp: Volume, head: Volume, mask: Volume, levels: Levels, from_mni: np.ndarray, device: torch.device
+) -> Volume:
+    """The warp, refined on a bias-corrected head as it was scanned. A coarse scan's stays as it is.
+
+    Denoising, and trilinear steps between large voxels, move edges by as much as a hippocampus shrinks in
+    years. So the head is only interpolated by splines, and blurred.
+    """
+    stage = MEDIAL_TEMPORAL
+    if warp.spacing[0] != stage.spacing_mm:
+        return warp
+    box = box_holding(
+        Grid.of(head), corners(mni_grid(stage.spacing_mm).cropped(stage.box).moved(from_mni)), 8
+    )
+    missing = np.sqrt(np.maximum(SETTLED_BLUR_MM**2 - head.spacing**2 / 12, 0))
+    fine = blur(subdivide(crop(head, box), 1), missing)
+    brain = fine.holding(fine.data * resample(crop(mask, box), Grid.of(fine)).data)
+    field = torch.tensor(warp.data, device=device)
+    _run(stage, field, _like_template(brain, levels, ("csf", "gm", "wm")), from_mni)
+    return warp.holding(_unfolded(field, stage.spacing_mm).cpu().numpy())
 
 
 def _like_template(brain: Volume, levels: Levels, tissues: tuple[str, ...]) -> Volume:

@@ -57,6 +57,18 @@ def coarsen(volume: Volume, spacing_mm: float) -> Volume:
     return volume if grid.shape == volume.data.shape else resample(volume, grid)
 
 
+def subdivide(volume: Volume, spacing_mm: float) -> Volume:
+    """Each voxel cut into the whole number of parts that are nearest to this size, by cubic splines."""
+    parts = np.maximum(np.round(volume.spacing / spacing_mm), 1).astype(int)
+    scaling = np.diag([*1 / parts, 1.0])
+    scaling[:3, 3] = (1 / parts - 1) / 2
+    matrices = [
+        _spline_matrix((np.arange(size * count) + 0.5) / count - 0.5, size)
+        for size, count in zip(volume.data.shape, parts, strict=True)
+    ]
+    return Volume(along_axes(np.asarray(volume.data, np.float32), matrices), volume.affine @ scaling)
+
+
 def crop(volume: Volume, box: Sequence[slice]) -> Volume:
     return Volume(np.ascontiguousarray(volume.data[tuple(box)]), Grid.of(volume).cropped(box).affine)
 
@@ -90,6 +102,20 @@ def linear_matrix(positions: np.ndarray, size: int) -> np.ndarray:
     """(positions, size) weights that interpolate a line of voxels, whose end values go on beyond it."""
     distance = np.abs(np.clip(positions, 0, size - 1)[:, None] - np.arange(size))
     return np.maximum(1 - distance, 0).astype(np.float32)
+
+
+def cubic_spline(distance: Any) -> Any:
+    """The cubic B-spline, at an array's or a tensor's distances from its middle."""
+    return ((2 - abs(distance)).clip(0) ** 3 - 4 * (1 - abs(distance)).clip(0) ** 3) / 6
+
+
+def _spline_matrix(positions: np.ndarray, size: int) -> np.ndarray:
+    """(positions, size) weights of the spline that goes through a line of voxels."""
+    at_nodes, between = (
+        cubic_spline(places[:, None] - np.arange(size)) for places in (np.arange(size), positions)
+    )
+    at_nodes, between = (each / each.sum(1, keepdims=True) for each in (at_nodes, between))  # for the ends
+    return np.asarray(between @ np.linalg.inv(at_nodes)).round(6).astype(np.float32)  # no slow denormals
 
 
 def _parallel(

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from alveus.imaging.filters import along_axes, gaussian_matrix
+from alveus.imaging.resample import cubic_spline
 
 Spacing = tuple[float, ...]
 
@@ -97,7 +98,5 @@ def _filter_last_axis(volumes: Tensor, gains: Tensor) -> Tensor:
 
 def _spline_basis(size: int, controls: int) -> Tensor:
     """(size, controls). The first and last control points lie one step outside the volume."""
-    distance = (
-        (torch.arange(size)[:, None] + 0.5) / size * (controls - 3) + 1 - torch.arange(controls)
-    ).abs()
-    return ((2 - distance).relu() ** 3 - 4 * (1 - distance).relu() ** 3) / 6
+    places = (torch.arange(size)[:, None] + 0.5) / size * (controls - 3) + 1
+    return cubic_spline(places - torch.arange(controls))
