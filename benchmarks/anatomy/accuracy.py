@@ -94,7 +94,9 @@ def main(count: int) -> None:
         "The least change, %": moved.groupby(level=0).min(),
         "The greatest": moved.groupby(level=0).max(),
         f"Heads of {count} that moved by 2% or more": (moved.abs() >= 2).groupby(level=0).sum(),
-        "Each head's left hippocampus": pd.DataFrame([each[COLUMNS[0]] for each in coarse]).T,
+        "Each head's left hippocampus": pd.concat(
+            [each[COLUMNS[0]] for each in coarse], axis=1, keys=range(count)
+        ),
         fine.name: at_1_mm,
     }
     for title, table in tables.items():

@@ -27,6 +27,7 @@ FIELD_OF_VIEW_MM = (50, 1000)  # along any axis, of a scan that could hold most 
 LEAST_FIT = 0.15  # low, as huge ventricles spoil an affine fit; the rating judges the fit after the warp
 PURE = 0.85  # the odds from which a place in the template stands for one tissue
 DARKEST_SHARE = 0.15  # of the places in the ventricles and cisterns, by their surroundings: pure CSF
+COARSE_MM = (1.2, 2.0)  # the voxels from which that starts to count, and counts alone
 NO_T1 = (
     "it shows no whole brain with the contrast of a T1-weighted MRI. It may be a T2, a PET (for which give "
     "--modality FDG), a part of a head or no head at all"
@@ -112,16 +113,19 @@ def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None =
     levels = pure_levels(fluid, values[priors[1] > PURE], values[priors[2] > PURE])
     if not 0 < levels.csf < levels.gm < levels.wm:
         raise failure(name, NO_T1)
-    around = _surroundings(brain, from_mni, deep) / shading
-    pure_csf = min(float(fluid[around <= around.quantile(DARKEST_SHARE)].mean()), 0.9 * levels.gm)
+    pure_csf = _pure_csf(brain, from_mni, deep, shading, fluid, levels)
     return Survey(points, priors, values, bias, levels, pure_csf, float(seen.float().mean()))
 
 
-def _surroundings(brain: Volume, from_mni: np.ndarray, points: Tensor) -> Tensor:
-    """The mean of the 27 voxels around each of the points (3, N), which are in MNI millimetres."""
+def _pure_csf(
+    brain: Volume, from_mni: np.ndarray, points: Tensor, shading: Tensor, values: Tensor, levels: Levels
+) -> float:
+    """Few of a coarse scan's voxels are pure CSF: of the points (3, N), those in the darkest blocks."""
     block = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 3).T
     indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
-    return sample(torch.from_numpy(brain.data), indices[:, None] + block[..., None], nearest=True).mean(0)
+    around = sample(torch.from_numpy(brain.data), indices[:, None] + block[..., None], nearest=True).mean(0)
+    darkest = values[around / shading <= (around / shading).quantile(DARKEST_SHARE)].mean()
+    return float(np.interp(brain.spacing.mean(), COARSE_MM, [levels.csf, min(darkest, 0.9 * levels.gm)]))
 
 
 def _look(brain: Volume, from_mni: np.ndarray, warp: Volume | None, points: Tensor) -> tuple[Tensor, ...]:

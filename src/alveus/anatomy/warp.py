@@ -37,7 +37,7 @@ class Stage:
 STAGES = (Stage(6, 6, window=4), Stage(6, 9), Stage(3, 8, pace=1.5), Stage(2, 6, fluid=1.3))
 # Many cheap, stiff steps around the hippocampi, whose volumes need the warp to settle. Only here is gray
 # matter given the template's intensity: their faint edges need that, but the cortex matches better without.
-MEDIAL_TEMPORAL = Stage(2, 30, fluid=1.6, pace=1, box_mm=((-46, 46), (-52, 12), (-42, 16)))
+MEDIAL_TEMPORAL = Stage(2, 30, fluid=1.6, elastic=0.56, pace=1.6, box_mm=((-46, 46), (-52, 12), (-42, 16)))
 SETTLED_BLUR_MM = 1.0  # sigma that this stage sees any scan at, counting the width of its voxels
 MOMENTUM = 0.5
 LONGEST_STEP = 0.6  # voxels
