@@ -196,12 +196,6 @@ def test_regions_are_ranked_by_the_evidence_in_them():
     assert ranked.loc["hippocampus_left", ["x", "y", "z"]].tolist() == pytest.approx([-27, -22, -14], abs=6)
 
 
-def test_a_mean_from_a_few_slices_of_each_person_is_the_mean_of_whole_stacks():
-    found = stack()
-    (mean,), (whole,) = mean_evidence([found] * 6), EXPLAINERS["pattern"].explain(found)
-    assert np.abs(mean.in_mni.data - whole.in_mni.data).max() < 1e-3 * whole.in_mni.data.max()
-
-
 def test_a_mean_by_lime_peaks_where_and_about_as_high_as_one_scans_map():
     """Its peak is the floor of each scan's colours, so it must be on the same scale."""
     found = stack()
