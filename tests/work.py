@@ -36,3 +36,8 @@ def die_once_at_three(record, number):
         record.write_text(str(os.getpid()))
         os._exit(1)
     return number**2
+
+
+def touch_slowly(path):
+    time.sleep(0.5)
+    path.touch()

@@ -64,7 +64,7 @@ def test_a_loss_of_one_hippocampus_alone_is_sharpened_and_a_smaller_head_is_not(
     def hippocampi(growth):
         shares = {"gm": 0.7, "wm": 0.2, "csf": 0.1}
         found = region_volumes(
-            {name: atlas.labels.holding(growth * each) for name, each in shares.items()}, atlas
+            {name: atlas.labels.holding(growth * each) for name, each in shares.items()}, atlas, settled=True
         )
         return np.array([found[f"hippocampus_{side}_ml"] for side in ("left", "right")])
 

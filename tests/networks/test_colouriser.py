@@ -49,3 +49,17 @@ def test_a_state_laid_out_as_the_authors_release_is_decoded_their_way():
     expected = 110 * torch.conv2d(network.groups((lightness - 50) / 100).softmax(dim=1), last)
     loaded = Colouriser.from_state(published | {"model_out.weight": last}).eval()
     assert_close(loaded(lightness / 100), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_trained_colouriser_sees_any_picture_at_the_size_of_its_crops():
+    torch.manual_seed(0)
+    trained = Colouriser(2, pixels=16)
+    trained.centres.normal_(std=50)
+    trained(torch.rand(4, 1, 16, 16))
+    loaded, plain = Colouriser.from_state(trained.state_dict()).eval(), Colouriser(2).eval()
+    plain.load_state_dict(trained.state_dict() | {"pixels": torch.tensor(0)})
+    gray = torch.rand(2, 1, 45, 70)
+    small = torch.nn.functional.interpolate(gray, (16, 16), mode="bilinear", antialias=True)
+    expected = torch.nn.functional.interpolate(plain(small), plain(gray).shape[2:], mode="bilinear")
+    torch.testing.assert_close(loaded(gray), expected)
+    torch.testing.assert_close(torch.export.export(loaded, (gray,)).module()(gray), expected)

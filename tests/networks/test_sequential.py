@@ -73,4 +73,5 @@ def test_a_value_that_is_not_a_number_is_not_pooled_away():
     x = torch.randn(2, 3, 4, 4, 4)
     x[0, 1, 2, 2, 2] = torch.nan
     with torch.no_grad():
-        assert ours.eval()(x)[0, 1].isnan().any() and ours.train()(x)[:, 1].isnan().all()
+        assert ours.eval()(x).flatten(1).isnan().any(1).tolist() == [True, False]
+        assert ours.train()(x)[:, 1].isnan().all()

@@ -1,4 +1,5 @@
 import os
+import time
 from functools import partial
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
-from tests.work import die_at_three, die_once_at_three, grow, process_id, refuse_three
+from tests.work import die_at_three, die_once_at_three, grow, process_id, refuse_three, touch_slowly
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -20,6 +21,16 @@ def test_a_bad_item_fails_alone_and_order_is_kept(jobs):
 def test_only_long_work_goes_to_other_processes(seconds, stays):
     workers = run_jobs(process_id, range(4), "", Compute(jobs=2), seconds)
     assert [worker == os.getpid() for worker in workers] == [stays] * 4
+
+
+def test_a_fault_in_this_process_stops_the_workers(tmp_path):
+    def fail():
+        raise AlveusError("meanwhile")
+
+    with pytest.raises(AlveusError, match="meanwhile") as held:
+        run_jobs(touch_slowly, [tmp_path / str(n) for n in range(6)], "", Compute(jobs=2), meanwhile=fail)
+    time.sleep(1.5)
+    assert held.traceback and not list(tmp_path.iterdir())
 
 
 def test_a_worker_that_grows_is_kept():

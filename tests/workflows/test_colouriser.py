@@ -76,7 +76,7 @@ def test_a_network_that_cannot_tell_colours_apart_is_muted_to_the_common_one(tmp
     chroma = torch.tensor(rgb2lab(colours)[:, 1:]).float()
     np.add.at(counts, soft_targets(chroma)[0][:, 0], 1)
     prior = colour_prior(counts)
-    network = untrained_colouriser(2, prior).eval().requires_grad_(False)
+    network = untrained_colouriser(2, 16, prior).eval().requires_grad_(False)
     network.groups[-1][-1].weight.zero_()
 
     lesson = Colouring([], sorted(tmp_path.iterdir()), rarity(prior), 16)

@@ -16,11 +16,14 @@ SHARPENING = 0.35  # the power of its growth over the ring's, which gives that p
 USUAL_CONTRAST = 0.92  # that ratio in the atlas's heads
 
 
-def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas) -> dict[str, float]:
-    """`<region>_ml`, from modulated maps in MNI space of any of "gm", "wm" and "csf"."""
+def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas, settled: bool = False) -> dict[str, float]:
+    """`<region>_ml`, from modulated maps in MNI space of any of "gm", "wm" and "csf".
+
+    `settled` says that these are all three, by a warp that was settled on the default atlas's hippocampi.
+    """
     totals = np.sum([_sums(atlas.territories[name], each, atlas) for name, each in modulated.items()], 0)
     volumes = dict(zip(atlas.names.values(), totals * atlas.labels.voxel_ml, strict=True))
-    if atlas is default_atlas() and len(modulated) == len(TISSUES):
+    if settled:
         volumes |= {name: volumes[name] * _sharpening(modulated, name) for name in HIPPOCAMPI}
     measures = {f"{name}_ml": float(volume) for name, volume in volumes.items()}
     for side in ("left", "right"):  # the hippocampus's share of its bed, which falls as the horn widens

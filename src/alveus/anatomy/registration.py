@@ -125,7 +125,9 @@ def _pure_csf(
     indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
     around = sample(torch.from_numpy(brain.data), indices[:, None] + block[..., None], nearest=True).mean(0)
     darkest = values[around / shading <= (around / shading).quantile(DARKEST_SHARE)].mean()
-    return float(np.interp(brain.spacing.mean(), COARSE_MM, [levels.csf, min(darkest, 0.9 * levels.gm)]))
+    return float(
+        np.interp(brain.spacing.mean(), COARSE_MM, [levels.csf, min(float(darkest), 0.9 * levels.gm)])
+    )
 
 
 def _look(brain: Volume, from_mni: np.ndarray, warp: Volume | None, points: Tensor) -> tuple[Tensor, ...]:

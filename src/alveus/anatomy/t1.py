@@ -19,6 +19,7 @@ from alveus.anatomy.registration import Registered, Survey, register, standardis
 from alveus.anatomy.skull import beyond_mask_ml
 from alveus.anatomy.template import mni_grid
 from alveus.anatomy.tissue import TEMPLATE_LEVELS, tissue_shares
+from alveus.anatomy.warp import can_settle
 from alveus.imaging.boxes import box_holding, corners
 from alveus.imaging.fields import regrid
 from alveus.imaging.read import read_volume
@@ -67,6 +68,7 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     head = head.holding((head.data / seen.bias.on(Grid.of(head))).clip(0, 100))
     # All within the skull that is not brain is CSF, also where the mask stops short of the bone.
     totals["csf_ml"] += beyond_mask_ml(head, matched.mask, seen.levels)
+    regions = region_volumes(modulated, default_atlas(), settled=can_settle(warp))
     halved = {"image": head, "map": modulated["gm"], "warp": warp, "unwarp": unwarp}
     return entry_of(
         {
@@ -79,7 +81,7 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
         quality=rating.score,
         from_mni=from_mni,
         warnings=[*warnings, *pose_warnings(from_mni), *_skull_warnings(matched), *rating.warnings],
-        measures={"icv_ml": sum(totals.values()), **totals, **region_volumes(modulated, default_atlas())},
+        measures={"icv_ml": sum(totals.values()), **totals, **regions},
         grades=rating.grades,
     )
 

@@ -58,6 +58,10 @@ def find_warp(brain: Volume, levels: Levels, from_mni: np.ndarray, device: torch
     return Volume(_unfolded(field, stages[-1].spacing_mm).cpu().numpy(), grid.affine)
 
 
+def can_settle(warp: Volume) -> bool:
+    return bool(warp.spacing[0] == MEDIAL_TEMPORAL.spacing_mm)
+
+
 def settle_hippocampi(
     warp: Volume, head: Volume, mask: Volume, levels: Levels, from_mni: np.ndarray, device: torch.device
 ) -> Volume:
@@ -67,7 +71,7 @@ def settle_hippocampi(
     years. So the head is only interpolated by splines, and blurred.
     """
     stage = MEDIAL_TEMPORAL
-    if warp.spacing[0] != stage.spacing_mm:
+    if not can_settle(warp):
         return warp
     box = box_holding(
         Grid.of(head), corners(mni_grid(stage.spacing_mm).cropped(stage.box).moved(from_mni)), 8

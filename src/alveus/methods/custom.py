@@ -106,6 +106,8 @@ def _can_be_quickened(make: Callable[[int], nn.Module], classes: int, shape: tup
             network = channels_last(_quickened(make(classes)))
             for training in (False, True):
                 network.train(training)(torch.rand(2, 1, *shape)).sum().backward()
+            with torch.no_grad():  # where some layers take other ways
+                network.eval()(torch.rand(2, 1, *shape))
         except Exception:  # whatever the user's code raises; `check` reports a fault of its own
             return False
     return True

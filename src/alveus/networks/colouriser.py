@@ -25,8 +25,9 @@ class Colouriser(nn.Module):
 
     centres: Tensor  # (bins, 2): each bin's a and b
     temperature: Tensor
+    pixels: Tensor  # the side to which it stretches any picture: that of its training crops; or 0 for none
 
-    def __init__(self, width: int = 64) -> None:
+    def __init__(self, width: int = 64, pixels: int = 0) -> None:
         super().__init__()
         self.width, self.groups = width, nn.Sequential()
         channels = 1
@@ -46,9 +47,18 @@ class Colouriser(nn.Module):
         self.groups.append(nn.Sequential(*layers, nn.Conv2d(half, BINS, 1)))
         self.register_buffer("centres", torch.zeros(BINS, 2))
         self.register_buffer("temperature", torch.tensor(ANNEALING))
+        self.register_buffer("pixels", torch.tensor(pixels))
+        self.side = pixels  # as a plain number, which export can follow
+        self.register_load_state_dict_post_hook(_read_side)
 
     def forward(self, gray: Tensor) -> Tensor:
-        return annealed_mean(self.groups(gray - 0.5), self.centres, self.temperature)
+        """A network that has met the edges at one distance gives wild colours at another."""
+        if not self.side:
+            return annealed_mean(self.groups(gray - 0.5), self.centres, self.temperature)
+        rows, columns = gray.shape[2:]
+        logits = self.groups(_stretched(gray, self.side, self.side) - 0.5)
+        chroma = annealed_mean(logits, self.centres, self.temperature)
+        return _stretched(chroma, 2 * -(-rows // 8), 2 * -(-columns // 8))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Tensor]) -> "Colouriser":
@@ -60,9 +70,25 @@ class Colouriser(nn.Module):
         if "model_out.weight" in state:
             state["centres"] = PUBLISHED_SCALE * state.pop("model_out.weight").flatten(1).T
             state["temperature"] = torch.tensor(1.0)
+            state["pixels"] = torch.tensor(0)
         colouriser = cls(width=len(state["groups.0.0.weight"]))
         colouriser.load_state_dict(state)
         return colouriser
+
+
+def _read_side(colouriser: Colouriser, _: object) -> None:
+    colouriser.side = int(colouriser.pixels)
+
+
+def _stretched(pictures: Tensor, rows: int, columns: int) -> Tensor:
+    """Bilinear with antialiasing, as products, which ONNX can hold."""
+
+    def weights(old: int, new: int) -> Tensor:
+        places = (torch.arange(new)[:, None] + 0.5) * (old / new) - 0.5
+        near = (1 - (places - torch.arange(old)).abs() / max(old / new, 1)).relu()
+        return (near / near.sum(1, keepdim=True)).to(pictures)
+
+    return weights(pictures.shape[2], rows) @ pictures @ weights(pictures.shape[3], columns).T
 
 
 def annealed_mean(logits: Tensor, centres: Tensor, temperature: Tensor | float = ANNEALING) -> Tensor:

@@ -66,7 +66,7 @@ def _is_pointwise(conv: nn.Conv2d | nn.Conv3d) -> bool:
 
 
 def _on_cpu(x: Tensor) -> bool:
-    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+    return x.device.type == "cpu" and not torch.compiler.is_compiling() and x.numel() > 0
 
 
 def _is_fp32(x: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,14 @@ from torch import Tensor
 
 from alveus.networks.narrow_norm import follow_batch
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 SPIN_SECONDS = 0.005
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    compiled = njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # where nothing may be written, each process compiles it again
+        compiled.enable_caching()
+    return compiled
 
 
 def on_threads(work: Callable[..., None], count: int, *arguments: Any, seconds: float = 1.0) -> None:

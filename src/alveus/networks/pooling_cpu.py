@@ -24,7 +24,6 @@ def norm_relu_pool(x: Tensor, norm: Any) -> Tensor:
     signs = torch.where(norm.weight < 0, -1.0, 1.0)
     pooled, sums = _Pool.apply(rows, signs)
     mean, inverse_spread = batch_statistics(norm, sums, x.numel() // channels)
-    mean = mean + 0 * sums[:, 0].detach().float()  # a value that is not finite must not be pooled away
     scale, cells = norm.weight * inverse_spread, x.shape[-1] // 2
     y = torch.addcmul((norm.bias - mean * scale).repeat(cells), pooled, scale.repeat(cells))
     halves = (side // 2 for side in x.shape[2:])
@@ -41,6 +40,7 @@ class _Pool(torch.autograd.Function):
         pooled, sums = torch.empty(slabs, rows // 2, length // 2), torch.zeros(slabs, 2, length)
         arrays = [each.numpy() for each in (x.detach().view(kind), signs, pooled, sums)]
         on_threads(_pool, slabs, shift, *arrays, seconds=PER_VALUE * x.numel())
+        pooled[~sums[:, 0].sum(1).isfinite()] = torch.nan  # such a value must not be pooled away
         ctx.save_for_backward(x, pooled)
         return pooled, sums.double().sum(0).view(2, -1, len(signs)).sum(1).T
 

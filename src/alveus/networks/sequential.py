@@ -12,6 +12,7 @@ POOLED = [
     [narrow_norm.BatchNorm2d, nn.ReLU, nn.MaxPool2d],
     [narrow_norm.BatchNorm3d, nn.ReLU, nn.MaxPool3d],
 ]
+HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 class Sequential(nn.Sequential):
@@ -35,6 +36,7 @@ def _can_pool_first(layers: Sequence[Any], x: Tensor) -> bool:
     sizes = (pool.kernel_size, pool.stride, pool.padding, pool.dilation)
     return (
         x.is_cpu
+        and x.numel() > 0
         and x.dtype in (torch.float32, torch.bfloat16)
         and x.ndim == 4 + POOLED.index(kinds)
         and x.shape[1] == norm.num_features
@@ -44,5 +46,5 @@ def _can_pool_first(layers: Sequence[Any], x: Tensor) -> bool:
         and norm.track_running_stats
         and [set(torch.tensor(size).flatten().tolist()) for size in sizes] == [{2}, {2}, {0}, {1}]
         and not pool.return_indices
-        and not any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
+        and not any(getattr(layer, hooks) for layer in layers for hooks in HOOKS)
     )

@@ -71,7 +71,10 @@ def _in_processes(
         parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
         try:
             results = parallel(delayed(_attempt)(function, *each) for each in items.items())
-            meanwhile()
+            try:
+                meanwhile()
+            except BaseException as error:
+                results.throw(error)  # which stops the workers, and raises it again
             for index, result in results:
                 del pending[index]
                 yield index, result

@@ -43,6 +43,10 @@ def reusing_memory() -> Iterator[None]:
 
 def _in_huge_pages(libc: ctypes.CDLL) -> None:
     """Grow the heap ahead of its use, and ask for large pages there: each saves 511 faults."""
+    import resource
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return  # some clusters count addresses as memory
     libc.malloc.restype = ctypes.c_void_p
     if start := libc.malloc(HUGE_HEAP):
         page = ctypes.c_void_p(start - start % mmap.PAGESIZE)

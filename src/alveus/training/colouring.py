@@ -60,12 +60,12 @@ def rarity(prior: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def untrained_colouriser(width: int, prior: Tensor) -> Colouriser:
+def untrained_colouriser(width: int, pixels: int, prior: Tensor) -> Colouriser:
     """It starts shallow, its inner convolutions near the identity, and at the best answer for any picture.
 
     From a random start, 22 layers without shortcuts learn next to nothing in hundreds of steps.
     """
-    network = Colouriser(width)
+    network = Colouriser(width, pixels)
     network.centres.copy_(colour_bins())
     layers: list[Any] = [
         layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
@@ -115,13 +115,12 @@ class Colouring:
     def validate(self, network: Any, device: torch.device) -> dict[str, float]:
         """Also the distance from the true colours, and gray's: plain, and weighed by the colours' rarity.
 
-        It takes each photograph's middle crop: the network has met the edges only at that size.
+        It takes each photograph whole, at the size of a crop, as the saved colouriser will.
         """
-        totals, side = torch.zeros(7, device=device), side_for(self.pixels)
-        middle = slice((side - self.pixels) // 2, (side + self.pixels) // 2)
+        totals = torch.zeros(7, device=device)
         for start in range(0, len(self.validation), VALIDATION_BATCH):
             paths = self.validation[start : start + VALIDATION_BATCH]
-            photographs = [read_photograph(path, side)[middle, middle] for path in paths]
+            photographs = [read_photograph(path, self.pixels) for path in paths]
             losses, logits, chroma, weights = self._attempt(network, photographs, device)
             guess = annealed_mean(logits, colour_bins().to(device)).flatten(2).mT
             ours, gray = (guess - chroma).norm(dim=-1), chroma.norm(dim=-1)

@@ -101,7 +101,7 @@ def colouriser(
     key = digest([recipe, width, pixels, seed, paths, lesson.weights.tolist()])
     sitting = Sitting("colouriser", (seed,), work / key, compute)
     sitting.reseed()
-    network = untrained_colouriser(width, prior)
+    network = untrained_colouriser(width, pixels, prior)
     history = train_network(network.groups, lesson, recipe, sitting)
     muting = best_muting(network, replace(lesson, validation=paths[held : 2 * held]), compute.torch_device())
     network = muted(network, lesson.weights, muting)
