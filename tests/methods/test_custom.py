@@ -73,7 +73,7 @@ def test_the_quicker_layers_learn_and_export_as_torchs_own_would():
     method = with_settings(find_method("others:normed"), {"size": 16, "standardise": False})
     ours, stock = channels_last(method.build(Task(("CN", "AD"), "GM"))), method.network(2)
     stock.load_state_dict(ours.network.state_dict())
-    assert [type(a) is not type(b) for a, b in zip(ours.network, stock, strict=True)].count(True) == 4
+    assert [type(a) is not type(b) for a, b in zip(ours.network, stock, strict=True)].count(True) == 5
     volumes = torch.randn(4, 16, 16, 16, generator=torch.Generator().manual_seed(0))
     logits = ours(volumes), stock(volumes[:, None])
     assert_close(*logits)

@@ -44,10 +44,10 @@ class Classifier(nn.Module):
         """Ready to predict."""
         classifier = cls(method.build(task))
         classifier.load_state_dict(load_file(path))
-        return classifier.for_prediction(method)
+        return classifier.for_prediction(method, copy=False)
 
-    def for_prediction(self, method: Method) -> "Classifier":
-        fast = method.for_prediction(deepcopy(self.network).eval())
+    def for_prediction(self, method: Method, copy: bool = True) -> "Classifier":
+        fast = method.for_prediction((deepcopy(self.network) if copy else self.network).eval())
         return Classifier(channels_last(fast), float(self.temperature)).eval().requires_grad_(False)
 
 

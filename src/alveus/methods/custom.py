@@ -14,7 +14,7 @@ from torch import nn
 from alveus.methods.method import EVERYTHING, Method, Task
 from alveus.methods.network import NetworkMethod
 from alveus.methods.volume_network import VolumeMethod
-from alveus.networks import convolution, narrow_norm, sequential
+from alveus.networks import convolution, global_pool, narrow_norm, sequential
 from alveus.networks.volumes import OnPictures
 from alveus.runtime.cache import content_digest
 from alveus.runtime.errors import AlveusError
@@ -29,6 +29,8 @@ QUICKER: dict[type, type] = {
     nn.Conv3d: convolution.Conv3d,
     nn.BatchNorm2d: narrow_norm.BatchNorm2d,
     nn.BatchNorm3d: narrow_norm.BatchNorm3d,
+    nn.AdaptiveAvgPool2d: global_pool.AdaptiveAvgPool2d,
+    nn.AdaptiveAvgPool3d: global_pool.AdaptiveAvgPool3d,
     nn.Sequential: sequential.Sequential,
 }
 
