@@ -27,6 +27,7 @@ from alveus.imaging.resample import Grid, crop
 from alveus.imaging.volume import Volume
 from alveus.runtime.cache import Entry
 from alveus.runtime.compute import Compute
+from alveus.runtime.memory import reusing_memory
 
 HEAD_MARGIN_MM = 12  # kept around the template's box
 STRIPPED = "Its skull has been removed, so icv_ml and csf_ml hold only what the stripping left."
@@ -48,6 +49,7 @@ def _one_thread() -> Iterator[None]:
 
 
 @_one_thread()
+@reusing_memory()
 def prepare_t1(source: Source, compute: Compute) -> Entry:
     name, scan = source.file.name, read_volume(source.file, "T1")
     native_grid, warnings = Grid.of(scan), scan.warnings
