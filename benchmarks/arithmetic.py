@@ -12,7 +12,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from commands import METHOD_INPUTS, write_cohorts
-from measuring import Row
+from measuring import Row, emptied
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -57,7 +57,7 @@ def arithmetic(options: Namespace, work: Path) -> Iterator[Row]:
     for name in options.methods:
         steps: list[Any] = []
         with patch("alveus.training.loop.rehearse", _step):  # a rehearsal meets each network, and trains none
-            sitting = Sitting(name, (0,), work / name, compute, rehearsal=steps)
+            sitting = Sitting(name, (0,), emptied(work / name), compute, rehearsal=steps)
             find_method(name).fit(study.task, train, validation, sitting)
         for number, (batch, flops, seconds) in enumerate(steps, 1):
             part = f", network {number} of {len(steps)}" if len(steps) > 1 else ""
