@@ -3,11 +3,13 @@
 torch's own sends it back with the channels first, which slows every layer of the last stage.
 """
 
+from typing import Any
+
 from torch import Tensor, nn
 
 
 class _GlobalPool(nn.Module):
-    output_size: object
+    output_size: Any
 
     def forward(self, x: Tensor) -> Tensor:
         axes = 3 if isinstance(self, nn.AdaptiveAvgPool3d) else 2
