@@ -135,10 +135,8 @@ def _method(
     base = found if isinstance(found, Method) else OwnNetwork()
     members: dict[str, Any] = {} if isinstance(found, Method) else {"make": staticmethod(found)}
     members["quickens"] = quickens or {}
-    members["__reduce__"] = lambda self: (
-        _method,
-        (name, folder, _values(self), self.quickens),
-    )  # for workers
+    # So that worker processes can make the class again.
+    members["__reduce__"] = lambda self: (_method, (name, folder, _values(self), self.quickens))
     edition = ("source", str, field(default=source))  # so that edited code is not taken for a finished run
     kind = make_dataclass(name, [edition], bases=(type(base),), namespace=members, frozen=True, kw_only=True)
     return kind(**(settings or _values(base)))

@@ -52,9 +52,9 @@ class Colouriser(nn.Module):
         self.register_load_state_dict_post_hook(_read_side)
 
     def forward(self, gray: Tensor) -> Tensor:
-        """A network that has met the edges at one distance gives wild colours at another."""
         if not self.side:
             return annealed_mean(self.groups(gray - 0.5), self.centres, self.temperature)
+        # A network that has met the edges at one distance gives wild colours at another.
         rows, columns = gray.shape[2:]
         logits = self.groups(_stretched(gray, self.side, self.side) - 0.5)
         chroma = annealed_mean(logits, self.centres, self.temperature)

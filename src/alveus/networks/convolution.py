@@ -79,10 +79,8 @@ def _pointwise(conv: nn.Conv2d | nn.Conv3d, x: Tensor) -> Tensor:
     if torch.is_grad_enabled() or not (_is_fp32(x) and torch.backends.mkldnn.is_available()):
         return linear(x.contiguous(), conv.weight.flatten(1), conv.bias).movedim(-1, 1)
     # oneDNN's products are twice as fast as MKL's on AMD processors.
-    column, weight = (
-        x.reshape(1, -1, 1, conv.in_channels).movedim(-1, 1),
-        conv.weight.flatten(1)[..., None, None],
-    )
+    column = x.reshape(1, -1, 1, conv.in_channels).movedim(-1, 1)
+    weight = conv.weight.flatten(1)[..., None, None]
     y = torch.mkldnn_convolution(column, weight, conv.bias, (0, 0), (1, 1), (1, 1), 1)
     return y.movedim(1, -1).reshape(*x.shape[:-1], -1).movedim(-1, 1)
 
