@@ -124,7 +124,8 @@ def _pure_csf(
     block = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 3).T
     indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
     around = sample(torch.from_numpy(brain.data), indices[:, None] + block[..., None], nearest=True).mean(0)
-    darkest = values[around / shading <= (around / shading).quantile(DARKEST_SHARE)].mean()
+    around /= shading
+    darkest = values[around <= around.quantile(DARKEST_SHARE)].mean()
     return float(
         np.interp(brain.spacing.mean(), COARSE_MM, [levels.csf, min(float(darkest), 0.9 * levels.gm)])
     )

@@ -26,7 +26,7 @@ from alveus.imaging.read import read_volume
 from alveus.imaging.resample import Grid, crop
 from alveus.imaging.volume import Volume
 from alveus.runtime.cache import Entry
-from alveus.runtime.compute import Compute
+from alveus.runtime.compute import Compute, torch_threads
 from alveus.runtime.memory import reusing_memory
 
 HEAD_MARGIN_MM = 12  # kept around the template's box
@@ -39,13 +39,8 @@ def _one_thread() -> Iterator[None]:
 
     On a busy machine that costs many times the work itself. One thread also makes `--jobs` change no digit.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with torch_threads(1), threadpool_limits(1, user_api="blas"):
+        yield
 
 
 @_one_thread()

@@ -32,6 +32,10 @@ class Grid:
     def coarsened(self, spacing_mm: float) -> "Grid":
         """The same field of view, with voxels of about this size along each axis that had smaller ones."""
         shape = np.clip(np.round(self.spacing * self.shape / spacing_mm), 2, self.shape).astype(int)
+        return self.cut_into(shape)
+
+    def cut_into(self, shape: np.ndarray) -> "Grid":
+        """The same field of view, with this many voxels along each axis."""
         stride = np.array(self.shape) / shape
         scaling = np.diag([*stride, 1.0])
         scaling[:3, 3] = (stride - 1) / 2
@@ -60,13 +64,12 @@ def coarsen(volume: Volume, spacing_mm: float) -> Volume:
 def subdivide(volume: Volume, spacing_mm: float) -> Volume:
     """Each voxel cut into the whole number of parts that are nearest to this size, by cubic splines."""
     parts = np.maximum(np.round(volume.spacing / spacing_mm), 1).astype(int)
-    scaling = np.diag([*1 / parts, 1.0])
-    scaling[:3, 3] = (1 / parts - 1) / 2
+    grid = Grid.of(volume).cut_into(parts * volume.data.shape)
     matrices = [
         _spline_matrix((np.arange(size * count) + 0.5) / count - 0.5, size)
         for size, count in zip(volume.data.shape, parts, strict=True)
     ]
-    return Volume(along_axes(np.asarray(volume.data, np.float32), matrices), volume.affine @ scaling)
+    return Volume(along_axes(np.asarray(volume.data, np.float32), matrices), grid.affine)
 
 
 def crop(volume: Volume, box: Sequence[slice]) -> Volume:

@@ -74,7 +74,7 @@ def write_scan_page(path: Path, page: ScanPage) -> None:
         this=this,
         modalities=[MODALITIES[scan.modality] for scan in page.scans],
         findings=list(_findings(page, groups)),
-        views=[_describe_map(scan, scan.map) for scan in page.scans],
+        views=[_describe_map(scan) for scan in page.scans],
         groups=groups,
         overlays=[picture(scan.overlay, "jpeg") if scan.overlay is not None else "" for scan in page.scans],
         fewest_controls=FEWEST_CONTROLS,
@@ -82,7 +82,8 @@ def write_scan_page(path: Path, page: ScanPage) -> None:
     )
 
 
-def _describe_map(scan: Shown, found: Explained | None) -> dict[str, Any]:
+def _describe_map(scan: Shown) -> dict[str, Any]:
+    found = scan.map
     described: dict[str, Any] = {
         "modality": MODALITIES[scan.modality],
         "map": found,

@@ -33,17 +33,19 @@ def run_jobs(
 
     `seconds` is roughly what all the items take on one core. Work that is done before other processes would
     have started stays in this one, so 0 always keeps it here. `pool` keeps that many workers, as they were
-    for an earlier call, however few the items. If there are local workers, this process calls `meanwhile`
-    as soon as they are busy, and again whenever they are restarted.
+    for an earlier call, however few the items. This process calls `meanwhile` first, or as soon as its local
+    workers are busy, and again whenever they are restarted.
     """
     here = seconds < START_UP_SECONDS
     processes = 1 if here else pool or min(compute.processes, len(items))
     finished: Iterator[tuple[int, R | ScanError]]
     if compute.cluster and items and not here:
+        meanwhile()
         finished = _on_cluster(function, dict(enumerate(items)), compute.cluster)
     elif processes > 1:
         finished = _in_processes(function, dict(enumerate(items)), processes, meanwhile)
     else:
+        meanwhile()
         finished = (_attempt(function, index, item) for index, item in enumerate(items))
     results = dict(track(finished, description, len(items)))
     return [results[index] for index in range(len(items))]

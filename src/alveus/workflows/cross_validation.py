@@ -20,7 +20,7 @@ from alveus.methods.classifier import Classifier, fitted_logits, held_out_logits
 from alveus.methods.identity import method_identity
 from alveus.methods.method import Fit, Method, Task
 from alveus.runtime.cache import Cache, Entry, digest
-from alveus.runtime.compute import Compute
+from alveus.runtime.compute import Compute, torch_threads
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
 from alveus.training.loop import History, Sitting
@@ -109,7 +109,7 @@ def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
         )
 
     if compute.cluster:
-        _train(waiting, compute)
+        _train(waiting, compute, meanwhile=fit_quick)
     elif waiting and compute.torch_device().type == "cuda":
         gpus = torch.cuda.device_count() if compute.torch_device().index is None else 1
         if gpus > compute.ddp == 1:
@@ -120,7 +120,7 @@ def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
             if not all(map(is_done, shift)):
                 # With its finished jobs, so that the rest keep their share of threads, and their last digits.
                 _train(shift, compute, pool=min(compute.processes, len(long)), meanwhile=fit_quick)
-    fit_quick()
+    fit_quick()  # if there was nothing to train
     return {key: _gather(plan) for key, plan in plans.items()}
 
 
@@ -141,12 +141,8 @@ def _train(jobs: Sequence[Job], compute: Compute, pool: int = 0, **options: Any)
 
 def _with_threads(shares: int, job: Job) -> Entry:
     """In a worker that takes over the threads of idle ones."""
-    own = torch.get_num_threads()
-    torch.set_num_threads(shares * own)
-    try:
+    with torch_threads(shares * torch.get_num_threads()):
         return run_job(job)
-    finally:
-        torch.set_num_threads(own)
 
 
 def run_job(job: Job) -> Entry:
