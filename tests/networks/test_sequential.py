@@ -40,7 +40,7 @@ def test_outputs_gradients_and_running_statistics(shape, kind, error):
         gradients = torch.autograd.grad(y, [x, *network.parameters()], upstream.to(y))
         with torch.no_grad():
             found.append([y, *gradients, *network.buffers(), network.eval()(given)])
-    assert "Pool" not in type(found[0][0].grad_fn).__name__ and found[0][0].dtype == kind
+    assert "NormReluPool" in type(found[0][0].grad_fn).__name__ and found[0][0].dtype == kind
     for one, other in zip(*found, strict=True):
         assert_close(one.float(), other.float(), atol=error * float(other.detach().abs().max()), rtol=0)
 

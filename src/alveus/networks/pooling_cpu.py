@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alveus.networks.kernels import batch_statistics, kernel, on_threads
+from alveus.networks.kernels import kernel, on_threads
+from alveus.networks.narrow_norm import follow_batch
 
 BITS = {torch.bfloat16: (torch.int16, 16), torch.float32: (torch.int32, 0)}  # numba has no bf16
 PLACE = 7  # a pooled value's lowest three bits say where in its cell it was
@@ -18,46 +19,77 @@ PER_VALUE = 3e-10  # rough seconds
 
 
 def norm_relu_pool(x: Tensor, norm: Any) -> Tensor:
-    """For a 2D or 3D map whose sides are even. It has no second derivative."""
-    last, channels = x.movedim(1, -1).contiguous(), x.shape[1]
-    rows = last.view(-1, 2 if x.ndim == 5 else 1, *last.shape[-3:-2], last.shape[-2] * channels)
-    signs = torch.where(norm.weight < 0, -1.0, 1.0)
-    pooled, sums = _Pool.apply(rows, signs)
-    mean, inverse_spread = batch_statistics(norm, sums, x.numel() // channels)
-    scale, cells = norm.weight * inverse_spread, x.shape[-1] // 2
-    y = torch.addcmul((norm.bias - mean * scale).repeat(cells), pooled, scale.repeat(cells))
-    halves = (side // 2 for side in x.shape[2:])
-    return y.to(x.dtype).relu_().view(len(x), *halves, channels).movedim(-1, 1)
+    """For a 2D or 3D map whose sides are even. It has a first derivative, if the norm is in training."""
+    return _NormReluPool.apply(x, norm.weight, norm.bias, norm)
 
 
-class _Pool(torch.autograd.Function):
-    """From (slabs, 1 or 2 planes, rows, columns x channels): each cell's largest value, or smallest where
-    the channel's sign is negative; and each channel's sum and sum of squares."""
+class _NormReluPool(torch.autograd.Function):
+    """Its sums over channels are NumPy's, whose calls cost a fifth of torch's."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
-        (kind, shift), (slabs, _, rows, length) = BITS[x.dtype], x.shape
-        pooled, sums = torch.empty(slabs, rows // 2, length // 2), torch.zeros(slabs, 2, length)
-        arrays = [each.numpy() for each in (x.detach().view(kind), signs, pooled, sums)]
-        on_threads(_pool, slabs, shift, *arrays, seconds=PER_VALUE * x.numel())
-        pooled[~sums[:, 0].sum(1).isfinite()] = torch.nan  # such a value must not be pooled away
-        ctx.save_for_backward(x, pooled)
-        return pooled, sums.double().sum(0).view(2, -1, len(signs)).sum(1).T
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
+        x, (kind, shift), gain = x.movedim(1, -1).contiguous(), BITS[x.dtype], weight.detach().numpy()
+        slabs, _, rows, length = (values := _slabs(x, kind)).shape
+        pooled = np.empty((slabs, rows // 2, length // 2), np.float32)
+        sums, signs = np.zeros((slabs, 2, length), np.float32), np.copysign(np.float32(1), gain)
+        on_threads(_pool, slabs, shift, values, signs, pooled, sums, seconds=PER_VALUE * x.numel())
+        if norm.training:
+            mean, square = _by_channel(sums, len(gain)) / (count := x.numel() // len(gain))
+            variance = np.maximum(square - mean**2, 0)
+            follow_batch(norm, _tensor(mean), _tensor(variance), count)
+        else:
+            mean, variance = norm.running_mean.numpy(), norm.running_var.numpy()
+        inverse_spread = 1 / np.sqrt(variance + norm.eps)
+        scale = gain * inverse_spread
+        line = _line(bias.detach().numpy() - mean * scale, scale, x.shape[-2] // 2)
+        y = x.new_empty(len(x), *(side // 2 for side in x.shape[1:-1]), len(gain))
+        _rectify(shift, pooled, line, y.view(kind).numpy().reshape(pooled.shape))
+        if not np.isfinite(sums).all():  # such a value must not be pooled away
+            y[... if norm.training else ~x.flatten(1).isfinite().all(1)] = torch.nan
+        ctx.save_for_backward(x)
+        ctx.kept = pooled, line, mean, inverse_spread, scale
+        return y.movedim(-1, 1)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, dpooled: Tensor, dsums: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        x, pooled = (each.detach() for each in ctx.saved_tensors)
-        (kind, shift), dx = BITS[x.dtype], torch.empty_like(x)
-        line = dsums.T.float().repeat(1, x.shape[-1] // len(dsums))
-        tensors = (x.view(kind), pooled.view(torch.int32), dpooled.contiguous(), line, dx.view(kind))
-        arrays = [each.numpy() for each in tensors]
-        on_threads(_unpool, len(x), shift, len(dsums), *arrays, seconds=PER_VALUE * x.numel())
-        return dx, None
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (x,), (pooled, line, mean, inverse_spread, scale) = ctx.saved_tensors, ctx.kept
+        (kind, shift), dx, channels = BITS[x.dtype], torch.empty_like(x), len(mean)
+        bits = dy.movedim(1, -1).contiguous().view(kind).numpy().reshape(pooled.shape)
+        direct, sums = np.empty_like(pooled), np.zeros((len(pooled), *line.shape), np.float32)
+        _pass_back(shift, bits, pooled, line, direct, sums)
+        of_bias, of_scale = _by_channel(sums, channels)
+        of_weight = (of_scale - mean * of_bias) * inverse_spread
+        # Through the mean and the variance, each value's gradient is a line in that value.
+        share = -scale * channels / x.numel()
+        slope = share * of_weight * inverse_spread
+        indirect = _line(share * of_bias - slope * mean, slope, x.shape[-2])
+        arrays = (_slabs(x, kind), pooled.view(np.int32), direct, indirect, _slabs(dx, kind))
+        on_threads(_unpool, len(pooled), shift, channels, *arrays, seconds=PER_VALUE * x.numel())
+        return dx.movedim(-1, 1), _tensor(of_weight), _tensor(of_bias), None
+
+
+def _slabs(x: Tensor, kind: torch.dtype) -> np.ndarray:
+    """The bits of a map whose channels are last, as (slabs, 1 or 2 planes, rows, columns x channels)."""
+    return x.detach().view(kind).numpy().reshape(-1, x.ndim - 3, x.shape[-3], x.shape[-2] * x.shape[-1])
+
+
+def _by_channel(sums: np.ndarray, channels: int) -> np.ndarray:
+    return np.asarray(sums.sum(0, np.float64).reshape(2, -1, channels).sum(1))
+
+
+def _line(offset: np.ndarray, slope: np.ndarray, columns: int) -> np.ndarray:
+    """(2, columns x channels), from each channel's."""
+    return np.tile(np.array([offset, slope], np.float32), columns)
+
+
+def _tensor(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values.astype(np.float32))
 
 
 @kernel
 def _pool(slabs: Any, shift: int, x: Any, signs: Any, pooled: Any, sums: Any) -> None:
+    """Each cell's largest value, or smallest where the sign is negative; and sums of values and squares."""
     length, channels = x.shape[3], len(signs)
     sign, side = np.empty(length, np.float32), np.empty(length, np.int32)
     for at in range(length):
@@ -81,12 +113,37 @@ def _pool(slabs: Any, shift: int, x: Any, signs: Any, pooled: Any, sums: Any) ->
 
 
 @kernel
+def _rectify(shift: int, pooled: Any, line: Any, y: Any) -> None:
+    offset, scale, half = line[0], line[1], np.int32((1 << shift) >> 1)
+    for slab, row in np.ndindex(pooled.shape[:2]):
+        values, out = pooled[slab, row], y[slab, row]
+        for at in range(len(out)):
+            value = np.float32(max(offset[at] + scale[at] * values[at], np.float32(0)))
+            out[at] = np.int32(value.view(np.int32) + half) >> shift
+
+
+@kernel
+def _pass_back(shift: int, dy: Any, pooled: Any, line: Any, direct: Any, sums: Any) -> None:
+    """The gradients of `_rectify`: of the pooled values, and in `sums` of the line."""
+    offset, scale = line[0], line[1]
+    for slab, row in np.ndindex(pooled.shape[:2]):
+        values, given, out = pooled[slab, row], dy[slab, row], direct[slab, row]
+        of_offset, of_scale = sums[slab, 0], sums[slab, 1]
+        for at in range(len(out)):
+            is_open = offset[at] + scale[at] * values[at] > 0
+            gradient = np.int32(given[at] << shift).view(np.float32) * np.float32(is_open)
+            out[at] = gradient * scale[at]
+            of_offset[at] += gradient
+            of_scale[at] += gradient * values[at]
+
+
+@kernel
 def _unpool(
     slabs: Any, shift: int, channels: int, x: Any, pooled: Any, dpooled: Any, line: Any, dx: Any
 ) -> None:
     length, half = x.shape[3], np.int32((1 << shift) >> 1)
     left = np.flatnonzero(np.arange(length) // channels % 2 == 0)
-    constant, slope, direct = line[0], 2 * line[1], np.zeros((4, length), np.float32)
+    constant, slope, direct = line[0], line[1], np.zeros((4, length), np.float32)
     for slab in slabs:
         for row in range(pooled.shape[1]):
             for at in range(length // 2):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -44,7 +45,7 @@ def _can_pool_first(layers: Sequence[Any], x: Tensor) -> bool:
         and (norm.training or not torch.is_grad_enabled())
         and norm.affine
         and norm.track_running_stats
-        and [set(torch.tensor(size).flatten().tolist()) for size in sizes] == [{2}, {2}, {0}, {1}]
+        and [set(np.ravel(size)) for size in sizes] == [{2}, {2}, {0}, {1}]
         and not pool.return_indices
         and not any(getattr(layer, hooks) for layer in layers for hooks in HOOKS)
     )
