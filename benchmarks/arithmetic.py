@@ -22,6 +22,7 @@ from alveus.methods.registry import find_method
 from alveus.runtime.compute import Compute
 from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import Lesson, Sitting
+from alveus.training.optimiser import Optimiser
 from alveus.training.recipe import Recipe
 from alveus.training.small_maps import mixed_precision
 from alveus.workflows.options import TrainOptions
@@ -68,14 +69,13 @@ def arithmetic(options: Namespace, work: Path) -> Iterator[Row]:
 def _step(network: nn.Module, lesson: Lesson, recipe: Recipe, compute: Compute) -> tuple[int, int, float]:
     """Its examples, operations and seconds. The time includes loading, augmentation and the optimiser."""
     examples = lesson.draw(np.random.default_rng(0))[: recipe.batch]
-    optimiser, inputs = recipe.make_optimiser(network.train().parameters()), []
+    optimiser, inputs = Optimiser(network.train().parameters(), recipe), []
     cpu = torch.device("cpu")
 
     def step() -> None:
         with mixed_precision(network, cpu, compute.uses_bf16()):
             lesson.loss(network, examples, cpu).backward()
-        optimiser.step()
-        optimiser.zero_grad()
+        optimiser.step(recipe.learning_rate)
 
     with network.register_forward_pre_hook(lambda _, given: inputs.extend(given)):
         step()

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from alveus.methods.method import Task
 from alveus.methods.registry import find_method
@@ -25,9 +24,7 @@ def scans(people, labels, **more):
 def test_repbotnets_recipe_has_the_papers_numbers():
     method = find_method("repbotnet-cesa", "paper")
     recipe = method.recipe
-    optimiser = recipe.make_optimiser([torch.nn.Parameter(torch.zeros(1))])
-    assert type(optimiser) is torch.optim.SGD
-    assert (optimiser.defaults["momentum"], optimiser.defaults["weight_decay"]) == (0.9, 1e-4)
+    assert (recipe.optimiser, recipe.momentum, recipe.weight_decay) == ("sgd", 0.9, 1e-4)
     assert (recipe.epochs, recipe.batch, recipe.keep, recipe.patience) == (40, 4, "accuracy", 0)
     rates = [recipe.rate(epoch, 0.5) for epoch in (0, 9, 10, 20, 39)]
     assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-6, 1e-7])
@@ -39,7 +36,7 @@ def test_repbotnets_recipe_has_the_papers_numbers():
 def test_vecnns_recipe_has_the_papers_numbers():
     method = find_method("vecnn", "paper")
     recipe = method.recipe
-    assert type(recipe.make_optimiser([torch.nn.Parameter(torch.zeros(1))])) is torch.optim.AdamW
+    assert recipe.optimiser == "adamw"
     assert (recipe.epochs, recipe.batch, recipe.patience) == (150, 16, 0)
     rates = np.array([recipe.rate(epoch, 0.5) for epoch in range(150)])
     assert rates == pytest.approx(5e-5 * 0.98 ** np.arange(150))

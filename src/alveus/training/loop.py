@@ -1,6 +1,5 @@
 """The one training loop. Each epoch is reseeded and checkpointed, so a restart changes nothing."""
 
-import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +15,11 @@ from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import whole
 from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
+from alveus.training.devices import fabric_for
+from alveus.training.optimiser import Optimiser
 from alveus.training.recipe import Recipe
 from alveus.training.rehearsal import rehearse
-from alveus.training.small_maps import small_maps_in_fp32
+from alveus.training.small_maps import mixed_precision
 
 History = list[dict[str, float]]  # per epoch: epoch, train_loss, validation_loss, and other scores
 
@@ -64,25 +65,9 @@ def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: S
     if sitting.rehearsal is not None:
         sitting.rehearsal.append(rehearse(channels_last(network), lesson, recipe, sitting.compute))
         return []
-    from lightning_fabric import Fabric
-    from lightning_fabric.plugins.environments import LightningEnvironment
-    from lightning_fabric.strategies import DDPStrategy
-
-    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-    compute, device = sitting.compute, sitting.compute.torch_device()
-    fabric = Fabric(
-        accelerator=device.type,
-        devices=compute.ddp if device.index is None or compute.ddp > 1 else [device.index],
-        strategy=DDPStrategy(start_method="spawn", find_unused_parameters=True)
-        if compute.ddp > 1
-        else "auto",
-        precision="bf16-mixed" if compute.uses_bf16() else "32-true",
-        plugins=LightningEnvironment(),  # or, inside a SLURM job, it would take that job's tasks for its own
-    )
     path = sitting.folder / "checkpoint.pt"
-    fabric.launch(
-        partial(_train, lesson=lesson, recipe=recipe, sitting=sitting, path=path), channels_last(network)
-    )
+    train = partial(_train, lesson=lesson, recipe=recipe, sitting=sitting, path=path)
+    fabric_for(sitting.compute).launch(train, channels_last(network))
     checkpoint = torch.load(path, "cpu", weights_only=True)
     network.cpu().eval().load_state_dict(checkpoint["best"])
     return list(checkpoint["history"])
@@ -109,16 +94,13 @@ def _train(
     fabric: Any, network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting, path: Path
 ) -> None:
     network.to(fabric.device)
-    optimiser = recipe.make_optimiser(network.parameters())
-    history: History = []
-    best: dict[str, Tensor] = {}
-    if _is_intact(path):
-        checkpoint = torch.load(path, "cpu", weights_only=True)
-        history, best = checkpoint["history"], checkpoint["best"]
-        if len(history) < recipe.epochs:
-            network.load_state_dict(checkpoint["network"])
-            optimiser.load_state_dict(checkpoint["optimiser"])
-    running, stepping = fabric.setup(network, optimiser)
+    saved = torch.load(path, "cpu", weights_only=True) if _is_intact(path) else {}
+    history, best = saved.get("history", []), saved.get("best", {})
+    if "network" in saved:
+        network.load_state_dict(saved.pop("network"))
+    optimiser = Optimiser(network.parameters(), recipe, saved.pop("moments", None))
+    running = fabric.setup(network)
+    in_precision = partial(mixed_precision, network, fabric.device, sitting.compute.uses_bf16())
 
     epochs = range(len(history), recipe.epochs)
     for epoch in track(epochs, sitting.name, len(epochs)) if fabric.is_global_zero else epochs:
@@ -129,20 +111,17 @@ def _train(
         running.train()
         total = torch.zeros((), device=fabric.device)
         for step, examples in enumerate(steps):
-            for group in optimiser.param_groups:
-                group["lr"] = recipe.rate(epoch, (step + 0.5) / len(steps))
-            with small_maps_in_fp32(network):
+            with in_precision():
                 loss = lesson.loss(running, examples[fabric.global_rank :: fabric.world_size], fabric.device)
                 fabric.backward(loss)
-            stepping.step()
-            stepping.zero_grad()
+            optimiser.step(recipe.rate(epoch, (step + 0.5) / len(steps)))
             total += loss.detach()
-        if not all(each.sum().isfinite() for each in (total, *optimiser.param_groups[0]["params"])):
+        if not all(each.sum().isfinite() for each in (total, *optimiser.parameters)):
             raise AlveusError(
                 f"{sitting.name}: the loss or a weight is no longer finite. Set a lower learning_rate."
             )
 
-        with torch.no_grad(), small_maps_in_fp32(network):
+        with torch.no_grad(), in_precision():
             scores = lesson.validate(running.eval(), fabric.device)
         scores = {"epoch": epoch + 1, "train_loss": total.item() / len(steps)} | scores
         history.append(fabric.broadcast(scores))
@@ -150,9 +129,9 @@ def _train(
         if recipe.best_epoch(history) == epoch:
             state = best = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
         if fabric.is_global_zero:
-            saved: dict[str, Any] = {"best": best, "history": history}
+            saved = {"best": best, "history": history}
             if len(history) < recipe.epochs:
-                saved |= {"network": state, "optimiser": optimiser.state_dict()}
+                saved |= {"network": state, "moments": optimiser.state}
             with whole(path) as temporary, temporary.open("wb") as stream:
                 torch.save(saved, stream)
     fabric.barrier()

@@ -1,11 +1,9 @@
 """How a network is trained."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 
@@ -22,15 +20,6 @@ class Recipe:
     decay_every: PositiveInt = 1  # ... after this many epochs
     keep: Literal["loss", "auc", "accuracy", "last"] = "loss"  # which epoch is best, on validation people
     patience: NonNegativeInt = 0  # stop after this many epochs without a better one; 0 never stops
-
-    def make_optimiser(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
-        trainable = [parameter for parameter in parameters if parameter.requires_grad]
-        if self.optimiser == "sgd":
-            return torch.optim.SGD(
-                trainable, self.learning_rate, self.momentum, weight_decay=self.weight_decay, fused=True
-            )
-        kind = torch.optim.AdamW if self.optimiser == "adamw" else torch.optim.Adam
-        return kind(trainable, self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
     def rate(self, epoch: int, progress: float) -> float:
         """The learning rate in this epoch (from 0), at this share of the way through it."""

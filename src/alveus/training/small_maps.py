@@ -34,7 +34,7 @@ def small_maps_in_fp32(network: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def mixed_precision(network: nn.Module, device: torch.device, bf16: bool) -> Iterator[None]:
-    """As in the training loop: the network is guarded and may use bf16, and all around it stays in fp32."""
+    """The network is guarded and may use bf16, and all around it stays in fp32."""
     network.forward = torch.autocast(device.type, torch.bfloat16, enabled=bf16)(network.forward)
     try:
         with small_maps_in_fp32(network):
