@@ -1,6 +1,7 @@
 """An FDG-PET, raw or in MNI space, as standardised uptake value ratios (SUVR)."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -65,10 +66,8 @@ def prepare_pet(source: Source, compute: Compute) -> Entry:
 
     uptake, weights = _in_mni(Prepared(entry(pet, {})))
     level = _reference_uptake(name, source.reference, uptake, weights)
-    return entry(
-        pet.holding(pet.data / level),
-        _regional(uptake.holding(uptake.data / level), weights, default_atlas()),
-    )
+    measures = {name: mean / level for name, mean in _regional(uptake, weights, default_atlas()).items()}
+    return entry(pet.holding(pet.data / level), measures)
 
 
 def regional_suvr(pet: Prepared, atlas: Atlas) -> dict[str, float]:
@@ -83,9 +82,14 @@ def _in_mni(pet: Prepared) -> tuple[Volume, Volume]:
         gm, wm = pet.volume("gm"), pet.volume("wm")
         tissue = pet.through_warp(gm.holding(gm.data + wm.data), grid).data
     else:
-        tissue = template().gm.data + template().wm.data
+        tissue = _template_tissue()
     uptake = pet.in_mni("map", grid)
     return uptake, uptake.holding(tissue * (uptake.data != 0))
+
+
+@cache
+def _template_tissue() -> np.ndarray:
+    return np.asarray(template().gm.data + template().wm.data)
 
 
 def _regional(suvr: Volume, weights: Volume, atlas: Atlas) -> dict[str, float]:
@@ -93,17 +97,18 @@ def _regional(suvr: Volume, weights: Volume, atlas: Atlas) -> dict[str, float]:
 
 
 def _reference_uptake(name: str, reference: str, uptake: Volume, weights: Volume) -> float:
-    region = (
-        template().mask.data > 0.5
-        if reference == "brain"
-        else default_atlas().where(IN_ATLAS[reference]).data
-    )
-    values, shares = uptake.data[region], weights.data[region]
+    values, shares = (each.data.take(_voxels_of(reference)) for each in (uptake, weights))
     if np.mean(values > 0) < LEAST_SEEN:
         raise ScanError(
             f"{name}: too little of its {reference} is in the image to scale it by. Try --reference brain."
         )
     return float(np.average(values, weights=shares))
+
+
+@cache
+def _voxels_of(reference: str) -> np.ndarray:
+    region = template().mask if reference == "brain" else default_atlas().where(IN_ATLAS[reference])
+    return np.flatnonzero(region.data > 0.5)
 
 
 def _as_declared(name: str, pet: Volume) -> Placed:

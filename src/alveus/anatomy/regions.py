@@ -1,7 +1,7 @@
 """Regional measures: an atlas says where each region is, and the scan's own tissue says how much of it."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -21,7 +21,8 @@ def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas, settled: bool 
 
     `settled` says that these are all three, by a warp that was settled on the default atlas's hippocampi.
     """
-    totals = np.sum([_sums(atlas.territories[name], each, atlas) for name, each in modulated.items()], 0)
+    parts = [(atlas.territories[name], each) for name, each in modulated.items()]
+    totals = np.sum([_sums(labels, _by_region(labels, each), atlas) for labels, each in parts], 0)
     volumes = dict(zip(atlas.names.values(), totals * atlas.labels.voxel_ml, strict=True))
     if settled:
         volumes |= {name: volumes[name] * _sharpening(modulated, name) for name in HIPPOCAMPI}
@@ -55,9 +56,9 @@ def _with_ring(name: str) -> tuple[tuple[np.ndarray, ...], ...]:
 
 def region_means(image: Volume, atlas: Atlas, weights: Volume) -> dict[str, float]:
     """Each region's weighted mean of an image in MNI space, by name. Regions with no weight are left out."""
-    image, weights = (_on_grid_of(atlas.labels, each) for each in (image, weights))
-    totals = _sums(atlas.labels, image.holding(image.data * weights.data), atlas)
-    found = zip(atlas.names.values(), totals, _sums(atlas.labels, weights, atlas), strict=True)
+    values, shares = (_by_region(atlas.labels, each) for each in (image, weights))
+    totals = (_sums(atlas.labels, each, atlas) for each in (values * shares, shares))
+    found = zip(atlas.names.values(), *totals, strict=True)
     return {name: float(total / weight) for name, total, weight in found if weight > 0}
 
 
@@ -81,9 +82,25 @@ def label_scan(prepared: Prepared, atlas: Atlas) -> Volume:
     return resample(Volume(labels, grid.affine), prepared.native_grid, nearest=True)
 
 
-def _sums(labels: Volume, amounts: Volume, atlas: Atlas) -> np.ndarray:
-    values, inside = _on_grid_of(labels, amounts).data, labels.data > 0
-    return np.bincount(labels.data[inside], values[inside], max(atlas.names) + 1)[list(atlas.names)]
+def _by_region(labels: Volume, amounts: Volume) -> np.ndarray:
+    """The amounts in the labelled voxels, one region after another."""
+    return np.asarray(_on_grid_of(labels, amounts).data.take(_runs(labels)[0]))
+
+
+def _sums(labels: Volume, by_region: np.ndarray, atlas: Atlas) -> np.ndarray:
+    (_, present, starts), sums = _runs(labels), np.zeros(max(atlas.names) + 1)
+    sums[present] = np.add.reduceat(by_region, starts, dtype=float)
+    return sums[list(atlas.names)]
+
+
+@lru_cache(8)
+def _runs(labels: Volume) -> tuple[np.ndarray, ...]:
+    """The flat indices of labelled voxels, sorted by label; the labels; and where each one's voxels start."""
+    places = np.flatnonzero(labels.data)
+    places = places[labels.data.take(places).argsort(kind="stable")]
+    in_order = labels.data.take(places)
+    starts = np.flatnonzero(np.diff(in_order, prepend=0))
+    return places, in_order[starts], starts
 
 
 def _on_grid_of(labels: Volume, volume: Volume) -> Volume:

@@ -139,7 +139,8 @@ def _parallel(
             (linear_matrix(line, size) * seen[:, None]) @ gaussian_matrix(size, sigma)
             for line, seen, size, sigma in zip(lines, inside, data.shape, sigmas, strict=True)
         ]
-        data = along_axes(np.asarray(data, np.float32), matrices)
+        is_small = data.dtype.itemsize == 1  # which the products widen a band at a time, and that is quicker
+        data = along_axes(data if is_small else np.asarray(data, np.float32), matrices)
     return np.ascontiguousarray(data.transpose(np.argsort(targets)))
 
 
