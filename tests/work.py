@@ -1,6 +1,7 @@
 """Work for other processes, which must be able to import it."""
 
 import os
+import sys
 import time
 
 from alveus.runtime.errors import ScanError
@@ -38,6 +39,15 @@ def die_once_at_three(record, number):
     return number**2
 
 
-def touch_slowly(path):
-    time.sleep(0.5)
-    path.touch()
+def wait_for(path):
+    """Whether it appears within ten seconds. If so, a file beside it says that it was seen."""
+    for _ in range(200):
+        if path.exists():
+            path.with_suffix(".seen").touch()
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def has_imported(module):
+    return module in sys.modules

@@ -6,8 +6,16 @@ import pytest
 
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
-from alveus.runtime.jobs import run_jobs
-from tests.work import die_at_three, die_once_at_three, grow, process_id, refuse_three, touch_slowly
+from alveus.runtime.jobs import run_jobs, workers_importing
+from tests.work import (
+    die_at_three,
+    die_once_at_three,
+    grow,
+    has_imported,
+    process_id,
+    refuse_three,
+    wait_for,
+)
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -23,14 +31,28 @@ def test_only_long_work_goes_to_other_processes(seconds, stays):
     assert [worker == os.getpid() for worker in workers] == [stays] * 4
 
 
+def test_this_process_works_while_the_last_item_is_under_way(tmp_path):
+    awaited = tmp_path / "meanwhile"
+    assert all(
+        run_jobs(wait_for, [tmp_path, tmp_path, awaited], "", Compute(jobs=2), meanwhile=awaited.touch)
+    )
+
+
 def test_a_fault_in_this_process_stops_the_workers(tmp_path):
     def fail():
         raise AlveusError("meanwhile")
 
     with pytest.raises(AlveusError, match="meanwhile") as held:
-        run_jobs(touch_slowly, [tmp_path / str(n) for n in range(6)], "", Compute(jobs=2), meanwhile=fail)
-    time.sleep(1.5)
-    assert held.traceback and not list(tmp_path.iterdir())
+        run_jobs(wait_for, [tmp_path, tmp_path / "go"], "", Compute(jobs=2), meanwhile=fail)
+    (tmp_path / "go").touch()
+    time.sleep(0.5)
+    assert held.traceback and not (tmp_path / "go.seen").exists()
+
+
+def test_the_workers_that_import_early_are_those_that_work():
+    with workers_importing("wave", 2):
+        found = run_jobs(has_imported, ["wave"] * 2, "", Compute(jobs=2))
+    assert any(found)
 
 
 def test_a_worker_that_grows_is_kept():

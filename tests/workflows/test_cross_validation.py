@@ -7,7 +7,7 @@ from alveus.evaluation.folds import assign_folds
 from alveus.methods.linear import Linear
 from alveus.runtime.compute import Compute
 from alveus.runtime.jobs import run_jobs
-from alveus.workflows.cross_validation import cross_validate, plan_jobs, shifts, split_by_person
+from alveus.workflows.cross_validation import cross_validate, plan_jobs, shares, split_by_person
 from tests.random_labels import grouped_study
 
 
@@ -16,28 +16,48 @@ class Slow(Linear):
 
 
 @pytest.mark.parametrize(
-    "jobs, processes, sizes",
-    [(5, 1, [5]), (5, 2, [4, 1]), (5, 4, [4, 1]), (5, 16, [5]), (6, 2, [6]), (7, 4, [7]), (10, 8, [8, 2])],
+    "jobs, processes, last",
+    [
+        (5, 1, [1]),
+        (5, 2, [2]),
+        (5, 4, [4]),
+        (5, 5, [1] * 5),
+        (6, 2, [1, 1]),
+        (7, 4, [1] * 3),
+        (10, 8, [4, 4]),
+    ],
 )
-def test_the_last_jobs_run_apart_only_if_each_gains_cores(jobs, processes, sizes):
-    found = shifts(range(jobs), processes)
-    assert [len(shift) for shift in found] == sizes
-    assert [job for shift in found for job in shift] == list(range(jobs))
+def test_the_last_round_shares_all_the_cores(jobs, processes, last):
+    assert shares(jobs, processes) == [1] * (jobs - len(last)) + last
+
+
+def plans(cohort, folder, **methods):
+    study = grouped_study(cohort)
+    scans = replace(study.scans, compute=Compute(jobs=2, device="cpu"))
+    splits = split_by_person(scans, assign_folds(scans.rows, 3, 0), 0)
+    return {name: plan_jobs(name, method, study.task, splits, 0, folder) for name, method in methods.items()}
 
 
 def test_a_resumed_fold_shares_the_cores_as_it_did_at_first(maps_cohort, tmp_path, monkeypatch):
-    side_by_side = []
+    calls = []
 
-    def count(function, items, *rest, **options):
-        side_by_side.extend([len(items)] if items else [])
+    def record(function, items, *rest, pool=0, **options):
+        calls.extend([(pool, [workers for _, workers in items])] if pool else [])
         return run_jobs(function, items, "", Compute(1))
 
-    study = grouped_study(maps_cohort)
-    scans = replace(study.scans, compute=Compute(jobs=2, device="cpu"))
-    splits = split_by_person(scans, assign_folds(scans.rows, 3, 0), 0)
-    jobs = plan_jobs("slow", Slow(), study.task, splits, 0, tmp_path)
-    monkeypatch.setattr("alveus.workflows.cross_validation.run_jobs", count)
-    cross_validate({"slow": jobs})
-    shutil.rmtree(jobs[1].sitting.folder)
-    cross_validate({"slow": jobs})
-    assert side_by_side == [2, 1, 2]
+    planned = plans(maps_cohort, tmp_path, slow=Slow())
+    monkeypatch.setattr("alveus.workflows.cross_validation.run_jobs", record)
+    for lost in planned["slow"][1:]:
+        cross_validate(planned)
+        shutil.rmtree(lost.sitting.folder)
+    cross_validate(planned)
+    assert calls == [(2, [1, 1, 2]), (2, [1]), (2, [2])]
+
+
+def test_the_quick_methods_outcomes_are_handed_over_early(maps_cohort, tmp_path):
+    early = []
+    outcomes = cross_validate(plans(maps_cohort, tmp_path, slow=Slow(), quick=Linear()), early.append)
+    assert [list(each) for each in early] == [["quick"]] and list(outcomes) == ["slow", "quick"]
+    assert outcomes["slow"].predictions["p_AD"].tolist() == pytest.approx(
+        early[0]["quick"].predictions["p_AD"].tolist(), abs=1e-3
+    )

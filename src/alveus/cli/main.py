@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from alveus.cli.commands import app
+from alveus.runtime.compute import wait_briefly
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.memory import collect_seldom
 
@@ -16,6 +17,7 @@ INTERRUPTED = 130
 
 def main() -> None:
     collect_seldom()
+    wait_briefly()
     sys.exit(run(sys.argv[1:]))
 
 

@@ -16,7 +16,7 @@ from alveus.runtime.memory import reusing_memory
 from alveus.training.loop import channels_last
 from alveus.views.scans import Scans, View
 
-BATCH_VALUES = 4_000_000  # input values in a batch, which bounds memory
+BATCH_VALUES = 1_000_000  # input values in a batch, which bounds memory
 BATCH_ROWS = 32
 
 

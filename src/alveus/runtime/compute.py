@@ -80,6 +80,13 @@ class Compute:
         return self.torch_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def wait_briefly() -> None:
+    """For our own processes, before NumPy and torch are imported. Their idle threads spin for 10 ms or more,
+    on cores that the other's threads or another process may need; 0.1 ms is as quick."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # 2 to this power of cycles
+
+
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     import torch

@@ -3,20 +3,23 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from importlib import import_module
 from math import inf
 from typing import TypeVar
 
-from alveus.runtime.compute import Compute
+from alveus.runtime.compute import Compute, wait_briefly
 from alveus.runtime.errors import AlveusError, ScanError
-from alveus.runtime.memory import collect_seldom
+from alveus.runtime.memory import collect_seldom, give_back_memory, reusing_memory
 from alveus.runtime.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
 START_UP_SECONDS = 4  # of a worker process, which must import torch
 DIED = "Each process that worked on it died. It may need more memory than there is: try --jobs 1."
+_FOR_LIFE = ExitStack()  # of a worker
 
 
 def run_jobs(
@@ -33,8 +36,8 @@ def run_jobs(
 
     `seconds` is roughly what all the items take on one core. Work that is done before other processes would
     have started stays in this one, so 0 always keeps it here. `pool` keeps that many workers, as they were
-    for an earlier call, however few the items. This process calls `meanwhile` first, or as soon as its local
-    workers are busy, and again whenever they are restarted.
+    for an earlier call, however few the items. This process calls `meanwhile` once: as soon as one of its
+    local workers has nothing left to do, or else first.
     """
     here = seconds < START_UP_SECONDS
     processes = 1 if here else pool or min(compute.processes, len(items))
@@ -43,12 +46,30 @@ def run_jobs(
         meanwhile()
         finished = _on_cluster(function, dict(enumerate(items)), compute.cluster)
     elif processes > 1:
-        finished = _in_processes(function, dict(enumerate(items)), processes, meanwhile)
+        finished = _in_processes(function, dict(enumerate(items)), processes, cache(meanwhile))
     else:
         meanwhile()
-        finished = (_attempt(function, index, item) for index, item in enumerate(items))
+        finished = _here(function, items)
     results = dict(track(finished, description, len(items)))
     return [results[index] for index in range(len(items))]
+
+
+@contextmanager
+def workers_importing(module: str, processes: int) -> Iterator[None]:
+    """Start the workers that later calls will use, so that they import while this process does."""
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    results = _dispatch(_import, dict(enumerate([module] * processes)), processes)
+    with suppress(TerminatedWorkerError):  # which `run_jobs` has then dealt with
+        try:
+            yield
+        except BaseException as error:
+            results.throw(error)  # which stops the workers, and raises it again
+        list(results)
+
+
+def _import(module: str) -> None:
+    import_module(module)
 
 
 def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | ScanError]:
@@ -58,28 +79,34 @@ def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | 
         return index, error.with_traceback(None)  # whose frames would keep the scan in memory
 
 
+def _here(function: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R | ScanError]]:
+    with reusing_memory():
+        for index, item in enumerate(items):
+            yield _attempt(function, index, item)
+
+
 def _in_processes(
     function: Callable[[T], R], pending: dict[int, T], processes: int, meanwhile: Callable[[], object]
 ) -> Iterator[tuple[int, R | ScanError]]:
     """When a worker dies, the items that were under way run again singly, to find the one to blame."""
-    from joblib import Parallel, delayed
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    tied = {"initializer": _start_worker, "initargs": (os.getpid(),)}
     suspects: list[int] = []
     while pending:
         alone = suspects.pop(0) if suspects else None
         items = dict(pending) if alone is None else {alone: pending[alone]}
-        parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
         try:
-            results = parallel(delayed(_attempt)(function, *each) for each in items.items())
-            try:
-                meanwhile()
-            except BaseException as error:
-                results.throw(error)  # which stops the workers, and raises it again
-            for index, result in results:
+            results = _dispatch(function, items, processes)
+            for _ in items:
+                try:
+                    if len(pending) < processes:
+                        meanwhile()
+                except BaseException as error:
+                    results.throw(error)  # which stops the workers, and raises it again
+                index, result = next(results)
                 del pending[index]
                 yield index, result
+            next(results, None)  # so that joblib knows that nothing was abandoned
         except TerminatedWorkerError:
             if alone is None:
                 suspects = list(pending)[:processes]
@@ -88,24 +115,39 @@ def _in_processes(
                 yield alone, ScanError(DIED)
 
 
+def _dispatch(
+    function: Callable[[T], R], items: dict[int, T], processes: int
+) -> Generator[tuple[int, R | ScanError], None, None]:
+    """Calls with the same number of processes share their workers."""
+    from joblib import Parallel, delayed
+
+    tied = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
+    return parallel(delayed(_attempt)(function, *each) for each in items.items())
+
+
 def _start_worker(parent: int) -> None:
     from joblib.externals.loky import process_executor
 
     # A worker that goes from scans to training grows. loky would take that for a leak, warn, and restart it.
     process_executor._MAX_MEMORY_LEAK_SIZE = inf
     collect_seldom()
-    _end_with(parent)
+    wait_briefly()
+    _FOR_LIFE.enter_context(reusing_memory())
+    threading.Thread(target=_watch, args=(parent,), daemon=True).start()
 
 
-def _end_with(parent: int) -> None:
-    """Stop this worker once its command is killed, lest it write into a run that has been restarted."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def _watch(parent: int) -> None:
+    """Free this worker's spare memory while it is idle, and stop it once its command is killed, lest it
+    write into a run that has been restarted."""
+    used, idle = 0.0, 0
+    while os.getppid() == parent:
+        time.sleep(0.2)
+        before, used = used, time.process_time()
+        idle = idle + 1 if used - before < 0.002 else 0
+        if idle == 10:
+            give_back_memory()
+    os._exit(1)
 
 
 def _on_cluster(

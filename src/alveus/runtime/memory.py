@@ -5,13 +5,16 @@ import ctypes
 import gc
 import mmap
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # mallopt's parameters
 REUSING = {MMAP_MAX: 0, TRIM_THRESHOLD: -1}  # never map a block of its own, and never shrink the heap
 USUAL = {MMAP_MAX: 65536, MMAP_THRESHOLD: 32 << 20, TRIM_THRESHOLD: 64 << 20}  # where glibc settles by itself
 HUGE_HEAP = 1 << 30  # bytes of addresses, which take no memory until they are used
+_REUSING = threading.Lock()
 
 
 def collect_seldom() -> None:
@@ -22,14 +25,13 @@ def collect_seldom() -> None:
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Within this, glibc keeps what is freed; at the end, it gives it back to the system.
+    """Within this, glibc keeps what is freed; at the end of the outermost, it gives it back to the system.
 
     Otherwise every large tensor is fresh pages, whose faults take up to half of a training step.
     """
-    if platform.libc_ver()[0] != "glibc":
+    if not (libc := _glibc()) or not _REUSING.acquire(blocking=False):
         yield
         return
-    libc = ctypes.CDLL(None)
     try:
         for parameter, value in REUSING.items():
             libc.mallopt(parameter, value)
@@ -38,7 +40,18 @@ def reusing_memory() -> Iterator[None]:
     finally:
         for parameter, value in USUAL.items():
             libc.mallopt(parameter, value)
+        give_back_memory()
+        _REUSING.release()
+
+
+def give_back_memory() -> None:
+    if libc := _glibc():
         libc.malloc_trim(0)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def _in_huge_pages(libc: ctypes.CDLL) -> None:

@@ -3,15 +3,16 @@
 import shutil
 import threading
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 
 from alveus.evaluation.calibration import fit_temperature
 from alveus.evaluation.decisions import decide
@@ -20,14 +21,13 @@ from alveus.methods.classifier import Classifier, fitted_logits, held_out_logits
 from alveus.methods.identity import method_identity
 from alveus.methods.method import Fit, Method, Task
 from alveus.runtime.cache import Cache, Entry, digest
-from alveus.runtime.compute import Compute, torch_threads
+from alveus.runtime.compute import torch_threads
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
 from alveus.training.loop import History, Sitting
 from alveus.views.scans import Scans
 
 K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 VALIDATION_SHARE = 0.25  # of each fold's training people
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads would share torch's random numbers
 
@@ -97,51 +97,52 @@ def plan_jobs(
     return jobs
 
 
-def cross_validate(plans: Mapping[K, Sequence[Job]]) -> dict[K, Outcome]:
-    """Run the jobs of every plan side by side, and gather each plan's outcome."""
-    jobs = [job for plan in plans.values() for job in plan]
-    compute, long = jobs[0].sitting.compute, [job for job in jobs if not job.method.quick]
-    waiting = [job for job in long if not is_done(job)]
+def cross_validate(
+    plans: Mapping[K, Sequence[Job]], early: Callable[[dict[K, Outcome]], object] = lambda _: None
+) -> dict[K, Outcome]:
+    """Run the jobs of every plan side by side, and gather each plan's outcome.
+
+    Quick methods are fitted in this process, and `early` is given their outcomes while others still train.
+    """
+    quick = {key: plan for key, plan in plans.items() if plan[0].method.quick}
+    long = [job for key, plan in plans.items() if key not in quick for job in plan]
+    compute, waiting = next(iter(plans.values()))[0].sitting.compute, [j for j in long if not is_done(j)]
+    outcomes: dict[K, Outcome] = {}
 
     def fit_quick() -> None:
-        run_jobs(
-            run_job, [job for job in jobs if job.method.quick and not is_done(job)], "Fitting", compute, 0
-        )
+        jobs = [job for plan in quick.values() for job in plan if not is_done(job)]
+        with threadpool_limits(1 if long else None):  # the other cores are training
+            run_jobs(run_job, jobs, "Fitting", compute, seconds=0)
+            outcomes.update({key: _gather(plan) for key, plan in quick.items()})
+            early(outcomes)
 
-    if compute.cluster:
-        _train(waiting, compute, meanwhile=fit_quick)
-    elif waiting and compute.torch_device().type == "cuda":
+    turns, pool = [(job, 1) for job in waiting], 0
+    if waiting and not compute.cluster and compute.torch_device().type == "cuda":
         gpus = torch.cuda.device_count() if compute.torch_device().index is None else 1
         if gpus > compute.ddp == 1:
-            waiting = [_on_gpu(job, index % gpus) for index, job in enumerate(waiting)]
-        _train(waiting, replace(compute, jobs=compute.jobs or gpus), meanwhile=fit_quick)
-    else:
-        for shift in shifts(long, compute.processes):
-            if not all(map(is_done, shift)):
-                # With its finished jobs, so that the rest keep their share of threads, and their last digits.
-                _train(shift, compute, pool=min(compute.processes, len(long)), meanwhile=fit_quick)
-    fit_quick()  # if there was nothing to train
-    return {key: _gather(plan) for key, plan in plans.items()}
-
-
-def shifts(jobs: Sequence[T], processes: int) -> list[Sequence[T]]:
-    """Where the last few jobs would leave half of the cores idle, they run apart, and share all the cores."""
-    full = len(jobs) // processes * processes
-    return [jobs[:full], jobs[full:]] if full and 0 < 2 * (len(jobs) - full) <= processes else [jobs]
-
-
-def _train(jobs: Sequence[Job], compute: Compute, pool: int = 0, **options: Any) -> None:
+            turns = [(_on_gpu(job, index % gpus), 1) for index, job in enumerate(waiting)]
+        compute = replace(compute, jobs=compute.jobs or gpus)
+    elif waiting and not compute.cluster and compute.ddp == 1:
+        # Counting the finished jobs too, so that the rest keep their threads, and so their last digits.
+        pool = min(compute.processes, len(long))
+        turns = [turn for turn in zip(long, shares(len(long), pool), strict=True) if not is_done(turn[0])]
     seconds = 0 if compute.ddp > 1 else np.inf  # each job then starts processes of its own
-    work = partial(_with_threads, pool // len(jobs)) if seconds and pool > len(jobs) else run_job
-    results = run_jobs(work, jobs, "Training folds", compute, seconds, pool=pool, **options)
-    for job, result in zip(jobs, results, strict=True):
+    results = run_jobs(_take_turn, turns, "Training folds", compute, seconds, pool=pool, meanwhile=fit_quick)
+    for (job, _), result in zip(turns, results, strict=True):
         if isinstance(result, ScanError):
             raise AlveusError(f"{job.sitting.name} stopped: {result} The same command resumes.")
+    return {key: outcomes.get(key) or _gather(plan) for key, plan in plans.items()}
 
 
-def _with_threads(shares: int, job: Job) -> Entry:
-    """In a worker that takes over the threads of idle ones."""
-    with torch_threads(shares * torch.get_num_threads()):
+def shares(jobs: int, processes: int) -> list[int]:
+    """How many workers' threads each job takes: those of the last round share all that there are."""
+    last = jobs % processes or processes
+    return [1] * (jobs - last) + [processes // last] * last
+
+
+def _take_turn(turn: tuple[Job, int]) -> Entry:
+    job, workers = turn
+    with torch_threads(workers * torch.get_num_threads()) if workers > 1 else nullcontext():
         return run_job(job)
 
 

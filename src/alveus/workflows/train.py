@@ -72,11 +72,15 @@ def train(cohort: str | Path, out: str | Path, *, method: str | Sequence[str] = 
         assert study.people
         save_people(run, study.people)
 
-        outcomes = cross_validate(jobs)
-        results = [
-            _conclude(name, chosen, study, jobs, outcomes, plan.seed, method_folder(run, name))
-            for name, chosen in methods.items()
-        ]
+        concluded: dict[str, MethodResult] = {}
+
+        def conclude(outcomes: dict[Round, Outcome]) -> None:
+            for name in (name for name, _, _ in outcomes if name not in concluded):
+                folder = method_folder(run, name)
+                concluded[name] = _conclude(name, methods[name], study, jobs, outcomes, plan.seed, folder)
+
+        conclude(cross_validate(jobs, early=conclude))
+        results = [concluded[name] for name in methods]
         write_run_page(run / "report.html", _page(Path(cohort), study, rows, results, plan))
         run_folder.finish(run, study.failed)
     return Scored(run, tuple(methods), study.failed)
