@@ -1,6 +1,5 @@
 """Ridge logistic regression whose strength is chosen by cross-validation inside the training people."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +21,7 @@ class Logistic:
 
 def fit_logistic(features: np.ndarray, labels: np.ndarray, rows: pd.DataFrame, seed: int) -> Logistic:
     """Fit to centred features, (rows, features), with people and classes weighed equally."""
-    import sklearn.linear_model  # noqa: F401  (loads the BLAS that is to be limited)
+    import scipy.optimize  # noqa: F401  (loads the BLAS that is to be limited)
 
     gram = features @ features.T if features.shape[1] > len(features) else None
     # The rest is many small products, whose threads would spin while they wait for cores that are busy.
@@ -59,16 +58,27 @@ def _row_span(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _path(
     features: np.ndarray, labels: np.ndarray, weights: np.ndarray, strengths: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """A weight per class and a bias per class at each strength, each fit starting from the last."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
+    """A weight per class and a bias per class at each strength, each fit starting from the last.
 
-    solver, path = LogisticRegression(warm_start=True, max_iter=300), []
+    It is scikit-learn's loss and solver, called directly: importing that, and its checks before each of a
+    fold's fifty small fits, take longer than the fits.
+    """
+    from scipy.optimize import fmin_l_bfgs_b
+
+    design, truth = np.c_[features, np.ones(len(features))], np.eye(labels.max() + 1)[:, labels]
+    shares, shape = weights / weights.sum(), (len(truth), design.shape[1])
+    # Two classes have half of one logit each, and it is that whole logit's weight which is penalised.
+    penalised = np.r_[np.ones(features.shape[1]), 0] * (2 if len(truth) == 2 else 1) / weights.sum()
+
+    def loss(flat: np.ndarray, strength: float) -> tuple[float, np.ndarray]:
+        logits = flat.reshape(shape) @ design.T
+        logits -= np.logaddexp.reduce(logits)
+        pull = strength * penalised * flat.reshape(shape)
+        gradient = ((np.exp(logits) - truth) * shares) @ design + pull
+        return pull.ravel() @ flat / 2 - np.vdot(truth * shares, logits), gradient.ravel()
+
+    flat, path = np.zeros(shape).ravel(), []
     for strength in strengths:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # only ever a weak tail
-            solver.set_params(C=1 / strength).fit(features, labels, weights)
-        weight, bias = solver.coef_.copy(), solver.intercept_.copy()
-        if len(weight) == 1:  # two classes come as one logit
-            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
-        path.append((weight, bias))
+        flat = fmin_l_bfgs_b(loss, flat, args=(strength,), factr=64, pgtol=1e-4, maxiter=300, maxls=50)[0]
+        path.append((flat.reshape(shape)[:, :-1], flat.reshape(shape)[:, -1]))
     return path
