@@ -31,9 +31,12 @@ def along_axes(data: Any, matrices: Sequence[Any]) -> Any:
     """Multiply each of the last three axes by its (new, old) matrix. Takes arrays or tensors."""
     first, second, third = matrices
     *batch, x, y, z = data.shape
+    if is_growing := len(third) > z:  # that product cannot skip zeros, so it comes where the data are fewest
+        data, z = data.reshape(-1, z) @ third.T, len(third)
     data = _product(first, data.reshape(-1, x, y * z))
     data = _product(second, data.reshape(-1, y, z))
-    data = data.reshape(-1, z) @ third.T
+    if not is_growing:
+        data = data.reshape(-1, z) @ third.T
     return data.reshape(*batch, len(first), len(second), len(third))
 
 

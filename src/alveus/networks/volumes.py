@@ -56,7 +56,7 @@ class Standardise(nn.Module):
         self.register_buffer("spread", torch.ones(()))
 
     def forward(self, volumes: Tensor) -> Tensor:
-        return (self._scaled(volumes.to(self.mean.dtype)) - self.mean) / self.spread
+        return (self._scaled(volumes.to(self.mean.dtype)) - self.mean).div_(self.spread)
 
     def fit(self, volumes: Iterable[Tensor], mirrored: bool) -> None:
         """With `mirrored`, each volume counts along with its mirror image."""

@@ -1,5 +1,6 @@
 """VECNN's seven augmentations, at TorchIO's default strengths, drawn for a batch at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,12 +53,15 @@ class VolumeAugmentation:
 
     def _move(self, volumes: Tensor, affines: Tensor, controls: Tensor | None, resampled: Tensor) -> Tensor:
         """A volume that is at most mirrored need not be interpolated."""
-        mirrored = ~resampled & (affines[:, 0, 0] < 0)
-        volumes = volumes.index_put((mirrored,), volumes[mirrored].flip(1))
+        moved: Iterator[Tensor] = iter(())
         if resampled.any():
             controls = None if controls is None else controls[resampled]
-            volumes[resampled] = move(volumes[resampled], self.spacing, affines[resampled], controls)
-        return volumes
+            chosen = volumes.index_select(0, resampled.nonzero()[:, 0].to(volumes.device))
+            moved = iter(move(chosen, self.spacing, affines[resampled], controls))
+        each = zip(volumes, resampled.tolist(), (affines[:, 0, 0] < 0).tolist(), strict=True)
+        return torch.stack(
+            [next(moved) if turn else one.flip(0) if flip else one for one, turn, flip in each]
+        )
 
     def _blur(self, volumes: Tensor) -> Tensor:
         return blur(volumes, self.spacing, BLUR_MM * torch.rand(len(volumes), 3))

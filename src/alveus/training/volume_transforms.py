@@ -47,7 +47,9 @@ def sampled(volumes: Tensor, to_index: Tensor, shifts: Tensor | None) -> Tensor:
 def rotations(degrees: Tensor) -> Tensor:
     """(..., 3, 3) from (..., 3) angles about each axis in turn."""
     generators = torch.linalg.cross(torch.eye(3)[:, None], torch.eye(3)[None]).mT
-    x, y, z = torch.linalg.matrix_exp(degrees.deg2rad()[..., None, None] * generators).unbind(-3)
+    angles = degrees.deg2rad()[..., None, None]
+    turns = torch.eye(3) + angles.sin() * generators + (1 - angles.cos()) * (generators @ generators)
+    x, y, z = turns.unbind(-3)  # by Rodrigues's formula
     return z @ y @ x
 
 
