@@ -5,6 +5,7 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
@@ -47,39 +48,47 @@ def preparation(options: Namespace, work: Path) -> Iterator[Row]:
 
 
 def training(options: Namespace, work: Path) -> Iterator[Row]:
-    """Five folds of each network on cdi-fdg-pet."""
+    """Five folds of each network on cdi-fdg-pet. With each seed, every tool runs in turn."""
     for network in options.networks:
-        yield from _race(network, options, work / network)
+        races = [
+            pd.DataFrame(_race(network, seed, options, work / network)).set_index("tool")
+            for seed in range(options.seeds)
+        ]
+        results = pd.concat([race.assign(ratio=race["seconds"] / race["seconds"].iloc[0]) for race in races])
+        for tool, own in results.groupby("tool", sort=False):
+            yield {
+                "Network": f"`{network}`",
+                "Tool": str(tool),
+                **Cost(*own[["seconds", "cpu_seconds", "peak_gb"]].mean()).cells(),
+                "Mean AUC": f"{own['auc'].mean():.3f}",
+                "Each AUC": ", ".join(f"{each:.3f}" for each in own["auc"]),
+                "Time over alveus's": ", ".join(f"{each:.2f}" for each in own["ratio"]),
+            }
 
 
-def _race(network: str, options: Namespace, work: Path) -> Iterator[Row]:
+def _race(network: str, seed: int, options: Namespace, work: Path) -> Iterator[dict[str, object]]:
     """alveus runs first, and the peers take its splits."""
     cohort, ours = real_data() / "cdi-fdg-pet/cohort.tsv", emptied(work / "alveus")
     shutil.copy(SCRIPTS / "network.py", ours)
     changes = [f"--set={name}={value}" for name, value in SETTINGS.items()]
-    command = [ALVEUS, "train", cohort, "--out=run", f"--method=network:{network}"]
+    command = [ALVEUS, "train", cohort, "--out=run", f"--method=network:{network}", f"--seed={seed}"]
     our_cost = measure([*command, f"--epochs={options.epochs}", *changes], ours)
-    splits = _splits(cohort, ours / "cache")
+    splits = _splits(cohort, ours / "cache", TrainOptions(seed=seed))
     splits.to_csv(work / "splits.tsv", sep="\t")
 
-    def row(name: str, cost: Cost, predictions: Path, column: str) -> Row:
+    def result(tool: str, cost: Cost, predictions: Path, column: str) -> dict[str, object]:
         chances = pd.read_csv(predictions, sep="\t", index_col="subject").loc[splits.index, column]
-        scores = {
-            "AUC": f"{roc_auc_score(splits['label'], chances):.3f}",
-            "Time over alveus's": f"{cost.seconds / our_cost.seconds:.2f}",
-        }
-        return {"Network": f"`{network}`", "Tool": name, **cost.cells(), **scores}
+        return {"tool": tool, **asdict(cost), "auc": roc_auc_score(splits["label"], chances)}
 
-    yield row("alveus", our_cost, ours / f"run/network_{network}/predictions.tsv", "p_AD")
-    for peer, name in PEERS.items():
+    yield result("alveus", our_cost, ours / f"run/network_{network}/predictions.tsv", "p_AD")
+    for peer in options.trainers:
         script = [options.peers / peer / "bin/python", SCRIPTS / f"with_{peer}.py", work / "splits.tsv"]
         cost = measure([*script, "run", network, str(options.epochs)], emptied(work / peer))
-        yield row(name, cost, work / peer / "run/predictions.tsv", "probability")
+        yield result(PEERS[peer], cost, work / peer / "run/predictions.tsv", "probability")
 
 
-def _splits(cohort: Path, cache: Path) -> pd.DataFrame:
+def _splits(cohort: Path, cache: Path, plan: TrainOptions) -> pd.DataFrame:
     """Each person's file, their label (1 for AD), and their part in each fold, as `train` decides it."""
-    plan = TrainOptions()
     study = open_study(read_cohort(cohort, ReadOptions()), plan, Compute(cache=cache))
     scans = prepare_study(study, [], plan.independent).scans
     splits = scans.rows[["subject", "file"]].assign(label=(scans.rows["label"] == "AD").astype(int))

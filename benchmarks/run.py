@@ -7,7 +7,7 @@ from pathlib import Path
 from arithmetic import arithmetic
 from commands import INPUTS, commands, methods
 from measuring import print_table
-from peers import preparation, training
+from peers import PEERS, preparation, training
 from scale import scale
 from training.network import NETWORKS as SHARED
 
@@ -29,6 +29,8 @@ def read_options() -> argparse.Namespace:
     add("--heads", type=int, default=1, help="for preparation")
     add("--networks", nargs="+", choices=SHARED, default=list(SHARED), help="for training")
     add("--epochs", type=int, default=8, help="for training")
+    add("--trainers", nargs="+", choices=PEERS, default=list(PEERS), help="the peers, for training")
+    add("--seeds", type=int, default=3, help="how many, for training")
     add("--scans", nargs="+", type=int, default=[200, 2000], help="for scale")
     add("--modality", choices=["GM", "FDG", "T1"], default="GM", help="for scale")
     return parser.parse_args()
