@@ -31,11 +31,9 @@ def test_only_long_work_goes_to_other_processes(seconds, stays):
     assert [worker == os.getpid() for worker in workers] == [stays] * 4
 
 
-def test_this_process_works_while_the_last_item_is_under_way(tmp_path):
+def test_this_process_works_while_its_workers_do(tmp_path):
     awaited = tmp_path / "meanwhile"
-    assert all(
-        run_jobs(wait_for, [tmp_path, tmp_path, awaited], "", Compute(jobs=2), meanwhile=awaited.touch)
-    )
+    assert all(run_jobs(wait_for, [awaited] * 2, "", Compute(jobs=2), meanwhile=awaited.touch))
 
 
 def test_a_fault_in_this_process_stops_the_workers(tmp_path):

@@ -36,8 +36,8 @@ def run_jobs(
 
     `seconds` is roughly what all the items take on one core. Work that is done before other processes would
     have started stays in this one, so 0 always keeps it here. `pool` keeps that many workers, as they were
-    for an earlier call, however few the items. This process calls `meanwhile` once: as soon as one of its
-    local workers has nothing left to do, or else first.
+    for an earlier call, however few the items. This process calls `meanwhile` once: first, or as soon as
+    its local workers are busy.
     """
     here = seconds < START_UP_SECONDS
     processes = 1 if here else pool or min(compute.processes, len(items))
@@ -61,10 +61,8 @@ def workers_importing(module: str, processes: int) -> Iterator[None]:
 
     results = _dispatch(_import, dict(enumerate([module] * processes)), processes)
     with suppress(TerminatedWorkerError):  # which `run_jobs` has then dealt with
-        try:
+        with _stopping(results):
             yield
-        except BaseException as error:
-            results.throw(error)  # which stops the workers, and raises it again
         list(results)
 
 
@@ -97,16 +95,11 @@ def _in_processes(
         items = dict(pending) if alone is None else {alone: pending[alone]}
         try:
             results = _dispatch(function, items, processes)
-            for _ in items:
-                try:
-                    if len(pending) < processes:
-                        meanwhile()
-                except BaseException as error:
-                    results.throw(error)  # which stops the workers, and raises it again
-                index, result = next(results)
+            with _stopping(results):
+                meanwhile()
+            for index, result in results:
                 del pending[index]
                 yield index, result
-            next(results, None)  # so that joblib knows that nothing was abandoned
         except TerminatedWorkerError:
             if alone is None:
                 suspects = list(pending)[:processes]
@@ -124,6 +117,15 @@ def _dispatch(
     tied = {"initializer": _start_worker, "initargs": (os.getpid(),)}
     parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
     return parallel(delayed(_attempt)(function, *each) for each in items.items())
+
+
+@contextmanager
+def _stopping(results: Generator) -> Iterator[None]:
+    """A fault in this process stops the workers."""
+    try:
+        yield
+    except BaseException as error:
+        results.throw(error)  # which raises it again
 
 
 def _start_worker(parent: int) -> None:

@@ -36,6 +36,10 @@ class Lesson(Protocol):
         """`validation_loss`, and any other scores."""
 
 
+class Paused(Exception):
+    """A training has stopped as it was asked to. Any process can take it on from its checkpoint."""
+
+
 @dataclass(frozen=True)
 class Sitting:
     """The training of one network."""
@@ -46,6 +50,7 @@ class Sitting:
     compute: Compute
     shared: Path | None = None  # where its parts are kept, if other sittings use the same ones
     rehearsal: list[float] | None = None  # if given, nothing is trained: each network adds its seconds to it
+    until: float = 1.0  # the share of the epochs after which it raises Paused
 
     def part(self, name: str) -> "Sitting":
         """For a method that trains several networks in one fold."""
@@ -106,6 +111,8 @@ def _train(
     for epoch in track(epochs, sitting.name, len(epochs)) if fabric.is_global_zero else epochs:
         if history and 0 < recipe.patience < len(history) - recipe.best_epoch(history):
             break
+        if epoch >= sitting.until * recipe.epochs:
+            raise Paused
         steps = batches(lesson.draw(sitting.reseed(epoch)), recipe.batch, fabric.world_size)
         sitting.reseed(epoch, fabric.global_rank)  # each device augments differently
         running.train()

@@ -4,14 +4,15 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
+from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from alveus.evaluation.calibration import fit_temperature
@@ -21,10 +22,9 @@ from alveus.methods.classifier import Classifier, fitted_logits, held_out_logits
 from alveus.methods.identity import method_identity
 from alveus.methods.method import Fit, Method, Task
 from alveus.runtime.cache import Cache, Entry, digest
-from alveus.runtime.compute import torch_threads
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.jobs import run_jobs
-from alveus.training.loop import History, Sitting
+from alveus.training.loop import History, Paused, Sitting
 from alveus.views.scans import Scans
 
 K = TypeVar("K", bound=Hashable)
@@ -116,34 +116,57 @@ def cross_validate(
             outcomes.update({key: _gather(plan) for key, plan in quick.items()})
             early(outcomes)
 
-    turns, pool = [(job, 1) for job in waiting], 0
+    pool = 0
     if waiting and not compute.cluster and compute.torch_device().type == "cuda":
         gpus = torch.cuda.device_count() if compute.torch_device().index is None else 1
         if gpus > compute.ddp == 1:
-            turns = [(_on_gpu(job, index % gpus), 1) for index, job in enumerate(waiting)]
+            waiting = [_on_gpu(job, index % gpus) for index, job in enumerate(waiting)]
         compute = replace(compute, jobs=compute.jobs or gpus)
     elif waiting and not compute.cluster and compute.ddp == 1:
         # Counting the finished jobs too, so that the rest keep their threads, and so their last digits.
         pool = min(compute.processes, len(long))
-        turns = [turn for turn in zip(long, shares(len(long), pool), strict=True) if not is_done(turn[0])]
+        waiting = [_until(waiting[index], share) for index, share in turns(len(waiting), pool)]
     seconds = 0 if compute.ddp > 1 else np.inf  # each job then starts processes of its own
-    results = run_jobs(_take_turn, turns, "Training folds", compute, seconds, pool=pool, meanwhile=fit_quick)
-    for (job, _), result in zip(turns, results, strict=True):
+    work = _take_turn if pool else run_job
+    results = run_jobs(work, waiting, "Training", compute, seconds, pool=pool, meanwhile=fit_quick)
+    for job, result in zip(waiting, results, strict=True):
         if isinstance(result, ScanError):
             raise AlveusError(f"{job.sitting.name} stopped: {result} The same command resumes.")
     return {key: outcomes.get(key) or _gather(plan) for key, plan in plans.items()}
 
 
-def shares(jobs: int, processes: int) -> list[int]:
-    """How many workers' threads each job takes: those of the last round share all that there are."""
-    last = jobs % processes or processes
-    return [1] * (jobs - last) + [processes // last] * last
+def turns(jobs: int, workers: int) -> list[tuple[int, float]]:
+    """In their order of starting: a job, and the share of it that is done by the end of that turn.
+
+    So that all workers end together, the last jobs are laid end to end and cut into a length for each. A job
+    that is cut begins as one worker's first and ends as another's last (McNaughton, 1959).
+    """
+    last = workers + jobs % workers if jobs > workers else 0
+    length, planned = Fraction(last, workers), [(Fraction(-1), job, 1.0) for job in range(jobs - last)]
+    for place, job in enumerate(range(jobs - last, jobs)):
+        start = place % length
+        if (over := start + 1 - length) > 0:
+            planned.append((Fraction(0), job, float(over)))
+        planned.append((start, job, 1.0))
+    return [(job, share) for _, job, share in sorted(planned)]
 
 
-def _take_turn(turn: tuple[Job, int]) -> Entry:
-    job, workers = turn
-    with torch_threads(workers * torch.get_num_threads()) if workers > 1 else nullcontext():
-        return run_job(job)
+def _until(job: Job, share: float) -> Job:
+    return replace(job, sitting=replace(job.sitting, until=share))
+
+
+def _take_turn(job: Job) -> Entry:
+    """A second turn waits for the first. That leaves its seconds for the job's result to count."""
+    with FileLock(job.sitting.folder / ".lock"):
+        start = time.monotonic()
+        try:
+            return run_job(job)
+        except Paused:
+            return _paused(job, time.monotonic() - start)
+
+
+def _paused(job: Job, seconds: float = 0.0) -> Entry:
+    return Cache(job.sitting.folder).fetch("paused", None, lambda: Entry({}, {"seconds": seconds}))
 
 
 def run_job(job: Job) -> Entry:
@@ -166,7 +189,8 @@ def _fit_and_test(job: Job) -> Entry:
     tested = (torch.tensor(logits).double() / classifier.temperature).softmax(dim=1).numpy()
     if not np.isfinite(tested).all():
         raise AlveusError(f"{job.sitting.name} gave values that are not finite. Try a lower learning_rate.")
-    return Entry({"probabilities": tested}, {"history": fit.history, "seconds": time.monotonic() - start})
+    seconds = time.monotonic() - start + _paused(job).facts["seconds"]
+    return Entry({"probabilities": tested}, {"history": fit.history, "seconds": seconds})
 
 
 def _temperature(job: Job, fit: Fit) -> float:
