@@ -56,19 +56,3 @@ def test_a_users_regions_are_named_and_measured_by_the_tissue_that_they_hold(tmp
 def test_what_is_no_atlas_in_mni_space_is_refused(tmp_path, centre, step, cause):
     with pytest.raises(AlveusError, match=cause):
         read_atlas(cubes(tmp_path, [centre], step))
-
-
-def test_a_loss_of_one_hippocampus_alone_is_sharpened_and_a_smaller_head_is_not():
-    atlas = default_atlas()
-
-    def hippocampi(growth):
-        shares = {"gm": 0.7, "wm": 0.2, "csf": 0.1}
-        found = region_volumes(
-            {name: atlas.labels.holding(growth * each) for name, each in shares.items()}, atlas, settled=True
-        )
-        return np.array([found[f"hippocampus_{side}_ml"] for side in ("left", "right")])
-
-    even = np.ones(atlas.labels.data.shape)
-    assert hippocampi(0.8 * even) / hippocampi(even) == pytest.approx([0.8, 0.8])
-    left, right = hippocampi(even - 0.06 * atlas.where("hippocampus_left").data) / hippocampi(even)
-    assert 0.91 < left < 0.93 and right == pytest.approx(1)

@@ -1,57 +1,30 @@
 """Regional measures: an atlas says where each region is, and the scan's own tissue says how much of it."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
-from alveus.anatomy.atlas import Atlas, default_atlas
+from alveus.anatomy.atlas import Atlas
 from alveus.anatomy.prepared import TISSUES, Prepared
 from alveus.imaging.resample import Grid, resample
 from alveus.imaging.volume import Volume
 
-HIPPOCAMPI = ("hippocampus_left", "hippocampus_right")
-RING_MM = 5.0  # around a hippocampus, over which the warp spreads a part of its loss
-SHARPENING = 0.35  # the power of its growth over the ring's, which gives that part back
-USUAL_CONTRAST = 0.92  # that ratio in the atlas's heads
 
-
-def region_volumes(modulated: Mapping[str, Volume], atlas: Atlas, settled: bool = False) -> dict[str, float]:
-    """`<region>_ml`, from modulated maps in MNI space of any of "gm", "wm" and "csf".
-
-    `settled` says that these are all three, by a warp that was settled on the default atlas's hippocampi.
-    """
+def region_volumes(
+    modulated: Mapping[str, Volume], atlas: Atlas, known: Mapping[str, float] | None = None
+) -> dict[str, float]:
+    """`<region>_ml`, unless `known`: from modulated maps in MNI space of any of "gm", "wm" and "csf"."""
     parts = [(atlas.territories[name], each) for name, each in modulated.items()]
     totals = np.sum([_sums(labels, _by_region(labels, each), atlas) for labels, each in parts], 0)
     volumes = dict(zip(atlas.names.values(), totals * atlas.labels.voxel_ml, strict=True))
-    if settled:
-        volumes |= {name: volumes[name] * _sharpening(modulated, name) for name in HIPPOCAMPI}
+    volumes.update(known or {})
     measures = {f"{name}_ml": float(volume) for name, volume in volumes.items()}
     for side in ("left", "right"):  # the hippocampus's share of its bed, which falls as the horn widens
         tissue, fluid = volumes.get(f"hippocampus_{side}"), volumes.get(f"inferior_lateral_ventricle_{side}")
         if tissue and fluid is not None and "csf" in modulated:
             measures[f"hippocampal_occupancy_{side}"] = float(tissue / (tissue + fluid))
     return measures
-
-
-def _sharpening(modulated: Mapping[str, Volume], name: str) -> float:
-    """A warp is too smooth to shrink so thin a region alone. A change of the whole area is left as it is."""
-    maps = [_on_grid_of(default_atlas().labels, each).data for each in modulated.values()]
-    inside, ring = (sum(each[places].mean() for each in maps) for places in _with_ring(name))
-    return float(np.clip(inside / max(ring, 1e-6) / USUAL_CONTRAST, 0.5, 2) ** SHARPENING)
-
-
-@cache
-def _with_ring(name: str) -> tuple[tuple[np.ndarray, ...], ...]:
-    """The indices of a region's voxels, and of those around it."""
-    atlas = default_atlas()
-    inside = np.argwhere(atlas.where(name).data)
-    steps = np.argwhere(np.ones((7, 7, 7))) - 3
-    steps = steps[np.linalg.norm(steps * atlas.labels.spacing, axis=1) <= RING_MM]
-    near = np.zeros(atlas.labels.data.shape, bool)
-    near[*(inside[:, None] + steps).clip(0, np.array(near.shape) - 1).T] = True
-    near[*inside.T] = False
-    return tuple(inside.T), near.nonzero()
 
 
 def region_means(image: Volume, atlas: Atlas, weights: Volume) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """A raw T1 head matched with the template: its brain found, aligned, denoised and warped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -12,13 +12,14 @@ from alveus.anatomy.bias import Bias, fit_bias
 from alveus.anatomy.denoise import denoise, noise_level
 from alveus.anatomy.pose import Brain, find_brain
 from alveus.anatomy.quality import failure
+from alveus.anatomy.sharpness import evenly_sharp
 from alveus.anatomy.template import template
 from alveus.anatomy.tissue import Levels, pure_levels
-from alveus.anatomy.warp import find_warp, settle_hippocampi
+from alveus.anatomy.warp import can_settle, find_warp, near_hippocampi, settle_hippocampi
 from alveus.imaging.boxes import box_holding
 from alveus.imaging.fields import sample, transform_points
 from alveus.imaging.filters import blur
-from alveus.imaging.resample import Grid, coarsen, crop, resample
+from alveus.imaging.resample import Grid, coarsen, crop, resample, subdivide
 from alveus.imaging.volume import Volume
 from alveus.runtime.compute import Compute
 
@@ -27,6 +28,7 @@ FIELD_OF_VIEW_MM = (50, 1000)  # along any axis, of a scan that could hold most 
 LEAST_FIT = 0.15  # low, as huge ventricles spoil an affine fit; the rating judges the fit after the warp
 PURE = 0.85  # the odds from which a place in the template stands for one tissue
 DARKEST_SHARE = 0.15  # of the places in the ventricles and cisterns, by their surroundings: pure CSF
+SURROUNDINGS_MM = 2.5  # their sigma
 COARSE_MM = (1.2, 2.0)  # the voxels from which that starts to count, and counts alone
 NO_T1 = (
     "it shows no whole brain with the contrast of a T1-weighted MRI. It may be a T2, a PET (for which give "
@@ -39,10 +41,12 @@ class Registered:
     head: Volume  # in RAS order, as scanned
     found: Brain
     mask: Volume  # 0 or 1, on the part of the head's grid that holds the brain
-    brain: Volume  # on the same grid; denoised, but as shaded as the head
+    brain: Volume  # on the same grid; evenly sharp and denoised, but as shaded as the head
     warp: Volume
     seen: "Survey"
-    noise: float  # its standard deviation, over white matter's intensity
+    pure_csf: float  # steadier than `seen.levels.csf` under a change of pose, but less so under atrophy
+    toned: Volume | None  # around the hippocampi, if the warp was settled there
+    noise: float  # its standard deviation as scanned, over white matter's intensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,6 @@ class Survey:
     values: Tensor  # (N,), bias-corrected
     bias: Bias
     levels: Levels
-    pure_csf: float  # steadier than `levels.csf` under a change of pose, but less so under atrophy
     coverage: float  # the share of the landmarks that have a signal
 
 
@@ -85,18 +88,26 @@ def register(name: str, head: Volume, compute: Compute) -> Registered:
     mask = brain.holding((resample(found.odds, Grid.of(brain)).data > 0.5).astype(np.float32))
 
     seen = survey(name, brain, found.from_mni)
-    white = seen.points[:, (seen.values > 0.92) & (seen.priors[2] > 0.6)]
-    image = torch.from_numpy(brain.data)
-    noise = noise_level(image, transform_points(np.linalg.inv(brain.affine) @ found.from_mni, white))
-    noisy, brain = brain, brain.holding(denoise(image.to(device), noise).cpu().numpy())
-    corrected = brain.holding(brain.data / seen.bias.on(Grid.of(brain)) * mask.data)
+    white, shading = (
+        seen.points[:, (seen.values > 0.92) & (seen.priors[2] > 0.6)],
+        seen.bias.on(Grid.of(brain)),
+    )
+    in_white = transform_points(np.linalg.inv(brain.affine) @ found.from_mni, white)
+    noise = noise_level(torch.from_numpy(brain.data), in_white) / float(seen.bias.at(white).median())
+    if (noisy := evenly_sharp(brain, shading, mask)) is not brain:
+        seen = survey(name, noisy, found.from_mni)
+    image = torch.from_numpy(noisy.data)
+    brain = noisy.holding(denoise(image.to(device), noise_level(image, in_white)).cpu().numpy())
+    corrected = brain.holding(brain.data / shading * mask.data)
     warp = find_warp(corrected, seen.levels, found.from_mni, device)
-    noise /= float(seen.bias.at(white).median())
 
     seen = survey(name, brain, found.from_mni, warp)
-    corrected = noisy.holding(noisy.data / seen.bias.on(Grid.of(noisy)))
-    warp = settle_hippocampi(warp, corrected, mask, seen.levels, found.from_mni, device)
-    return Registered(head, found, mask, brain, warp, seen, noise)
+    pure_csf, toned = _pure_csf(brain, found.from_mni, warp, seen), None
+    if can_settle(warp):
+        corrected = noisy.holding(noisy.data / seen.bias.on(Grid.of(noisy)))
+        toned = near_hippocampi(corrected, mask, replace(seen.levels, csf=pure_csf), found.from_mni)
+        warp = settle_hippocampi(warp, toned, found.from_mni, device)
+    return Registered(head, found, mask, brain, warp, seen, pure_csf, toned, noise)
 
 
 def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None = None) -> Survey:
@@ -109,26 +120,26 @@ def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None =
         raise failure(name, NO_T1)
     bias = fit_bias(values, points, priors, from_mni)
     values /= bias.at(points)
-    fluid /= (shading := bias.at(deep))
+    fluid /= bias.at(deep)
     levels = pure_levels(fluid, values[priors[1] > PURE], values[priors[2] > PURE])
     if not 0 < levels.csf < levels.gm < levels.wm:
         raise failure(name, NO_T1)
-    pure_csf = _pure_csf(brain, from_mni, deep, shading, fluid, levels)
-    return Survey(points, priors, values, bias, levels, pure_csf, float(seen.float().mean()))
+    return Survey(points, priors, values, bias, levels, float(seen.float().mean()))
 
 
-def _pure_csf(
-    brain: Volume, from_mni: np.ndarray, points: Tensor, shading: Tensor, values: Tensor, levels: Levels
-) -> float:
-    """Few of a coarse scan's voxels are pure CSF: of the points (3, N), those in the darkest blocks."""
-    block = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 3).T
-    indices = transform_points(np.linalg.inv(brain.affine) @ from_mni, points)
-    around = sample(torch.from_numpy(brain.data), indices[:, None] + block[..., None], nearest=True).mean(0)
-    around /= shading
-    darkest = values[around <= around.quantile(DARKEST_SHARE)].mean()
-    return float(
-        np.interp(brain.spacing.mean(), COARSE_MM, [levels.csf, min(float(darkest), 0.9 * levels.gm)])
+def _pure_csf(brain: Volume, from_mni: np.ndarray, warp: Volume, seen: Survey) -> float:
+    """Few of a coarse scan's voxels are pure CSF: those in the darkest parts of ventricles and cisterns."""
+    if brain.spacing.mean() <= COARSE_MM[0]:
+        return seen.levels.csf
+    points, _, _ = _look(brain, from_mni, warp, _deep_fluid())
+    part = crop(brain, box_holding(Grid.of(brain), transform_points(from_mni, points).numpy(), 10))
+    values, around = (
+        sample(torch.from_numpy(each.data), transform_points(np.linalg.inv(each.affine) @ from_mni, points))
+        / seen.bias.at(points)
+        for each in (subdivide(part, 1), blur(part, SURROUNDINGS_MM))
     )
+    darkest = min(float(values[around <= around.quantile(DARKEST_SHARE)].mean()), 0.9 * seen.levels.gm)
+    return float(np.interp(brain.spacing.mean(), COARSE_MM, [seen.levels.csf, darkest]))
 
 
 def _look(brain: Volume, from_mni: np.ndarray, warp: Volume | None, points: Tensor) -> tuple[Tensor, ...]:

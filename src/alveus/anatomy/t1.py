@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from alveus.anatomy.align import pose_warnings
 from alveus.anatomy.atlas import default_atlas, gray_odds
 from alveus.anatomy.deformation import invert, modulate, push
+from alveus.anatomy.hippocampi import hippocampus_volumes
 from alveus.anatomy.prepare import Source
 from alveus.anatomy.prepared import TISSUES, entry_of
 from alveus.anatomy.quality_t1 import Findings, rate_t1
@@ -18,8 +19,8 @@ from alveus.anatomy.regions import region_volumes
 from alveus.anatomy.registration import Registered, Survey, register, standardise
 from alveus.anatomy.skull import beyond_mask_ml
 from alveus.anatomy.template import mni_grid
-from alveus.anatomy.tissue import TEMPLATE_LEVELS, tissue_shares
-from alveus.anatomy.warp import can_settle
+from alveus.anatomy.tissue import TEMPLATE_LEVELS, Levels, tissue_shares
+from alveus.anatomy.ventricles import ventricle_volumes
 from alveus.imaging.boxes import box_holding, corners
 from alveus.imaging.fields import regrid
 from alveus.imaging.read import read_volume
@@ -56,7 +57,9 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     from_mni, warp, seen = matched.found.from_mni, matched.warp, matched.seen
     rating = rate_t1(name, _findings(matched, seen))
     unwarp = invert(warp)
-    tissues = _tissues(matched, seen, unwarp)
+    brain = matched.brain.holding(matched.brain.data / seen.bias.on(Grid.of(matched.brain)))
+    levels = replace(seen.levels, csf=matched.pure_csf)
+    tissues = _tissues(matched, brain, levels, unwarp)
     modulated = dict(zip(TISSUES, modulate(list(tissues.values()), warp, from_mni), strict=True))
     totals = {f"{kind}_ml": float(share.data.sum()) * share.voxel_ml for kind, share in tissues.items()}
 
@@ -65,7 +68,9 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     head = head.holding((head.data / seen.bias.on(Grid.of(head))).clip(0, 100))
     # All within the skull that is not brain is CSF, also where the mask stops short of the bone.
     totals["csf_ml"] += beyond_mask_ml(head, matched.mask, seen.levels)
-    regions = region_volumes(modulated, default_atlas(), settled=can_settle(warp))
+    known = ventricle_volumes(brain, levels, warp, from_mni)
+    known |= hippocampus_volumes(matched.toned, warp, from_mni) if matched.toned else {}
+    regions = region_volumes(modulated, default_atlas(), known)
     halved = {"image": head, "map": modulated["gm"], "warp": warp, "unwarp": unwarp}
     return entry_of(
         {
@@ -83,11 +88,10 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     )
 
 
-def _tissues(matched: Registered, seen: Survey, unwarp: Volume) -> dict[str, Volume]:
+def _tissues(matched: Registered, brain: Volume, levels: Levels, unwarp: Volume) -> dict[str, Volume]:
     mask, grid = matched.mask, Grid.of(matched.mask)
-    image = torch.from_numpy(matched.brain.data / seen.bias.on(grid))
+    image = torch.from_numpy(brain.data)
     odds = push(gray_odds(), unwarp, matched.found.from_mni, grid.spanned(1.6))
-    levels = replace(seen.levels, csf=seen.pure_csf)
     shares = tissue_shares(image, levels, regrid(torch.from_numpy(odds.data), odds.affine, grid))
     gm, wm = (share.numpy() * mask.data for share in shares)
     return {"gm": mask.holding(gm), "wm": mask.holding(wm), "csf": mask.holding(mask.data - gm - wm)}

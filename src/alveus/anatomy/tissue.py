@@ -34,11 +34,15 @@ def tissue_shares(image: Tensor, levels: Levels, gray_odds: Tensor) -> tuple[Ten
     ventricles and in deep white matter, such a voxel is read as that mix.
     """
     csf, gm, wm = levels.csf, levels.gm, levels.wm
-    solid = _ramp(image, csf, gm - NOISE_MARGIN * (gm - csf))
     white = _ramp(image, gm + DEEP_GRAY * (wm - gm), wm)
     mixed = _ramp(image, csf + NOISE_MARGIN * (wm - csf), wm - NOISE_MARGIN * (wm - csf))
     possible = _ramp(gray_odds, *GRAY_ODDS)
-    return solid.sub_(white).mul_(possible), torch.lerp(mixed, white, possible)
+    return solid_share(image, levels).sub_(white).mul_(possible), torch.lerp(mixed, white, possible)
+
+
+def solid_share(image: Tensor, levels: Levels) -> Tensor:
+    """All but CSF, where there may be gray matter."""
+    return _ramp(image, levels.csf, levels.gm - NOISE_MARGIN * (levels.gm - levels.csf))
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:

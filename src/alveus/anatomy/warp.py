@@ -26,6 +26,7 @@ class Stage:
     fluid: float = 1.1  # sigma that smooths each step, in voxels
     elastic: float = 0.5  # sigma that smooths the whole field after each step, in voxels
     pace: float = 2.0  # times the Gauss-Newton step
+    toned: bool = False  # the scan has the template's contrast, so that no gain need be fitted
     box_mm: tuple[tuple[int, int], ...] = ((-99, 99), (-130, 99), (-99, 99))  # the part that it moves
 
     @property
@@ -37,8 +38,10 @@ class Stage:
 STAGES = (Stage(6, 6, window=4), Stage(6, 9), Stage(3, 8, pace=1.5), Stage(2, 6, fluid=1.3))
 # Many cheap, stiff steps around the hippocampi, whose volumes need the warp to settle. Only here is gray
 # matter given the template's intensity: their faint edges need that, but the cortex matches better without.
-MEDIAL_TEMPORAL = Stage(2, 30, fluid=1.6, elastic=0.56, pace=1.6, box_mm=((-46, 46), (-52, 12), (-42, 16)))
-SETTLED_BLUR_MM = 1.0  # sigma that this stage sees any scan at, counting the width of its voxels
+MEDIAL_TEMPORAL = Stage(
+    2, 30, fluid=1.6, elastic=0.56, pace=1.6, toned=True, box_mm=((-46, 46), (-52, 12), (-42, 16))
+)
+SETTLED_BLUR_MM = 1.0  # sigma that this stage blurs the template by, and any scan to, counting its voxels
 MOMENTUM = 0.5
 LONGEST_STEP = 0.6  # voxels
 LEAST_JACOBIAN = 0.08
@@ -58,30 +61,30 @@ def find_warp(brain: Volume, levels: Levels, from_mni: np.ndarray, device: torch
     return Volume(_unfolded(field, stages[-1].spacing_mm).cpu().numpy(), grid.affine)
 
 
-def can_settle(warp: Volume) -> bool:
-    return bool(warp.spacing[0] == MEDIAL_TEMPORAL.spacing_mm)
-
-
-def settle_hippocampi(
-    warp: Volume, head: Volume, mask: Volume, levels: Levels, from_mni: np.ndarray, device: torch.device
-) -> Volume:
-    """The warp, refined on a bias-corrected head as it was scanned. A coarse scan's stays as it is.
+def near_hippocampi(head: Volume, mask: Volume, levels: Levels, from_mni: np.ndarray) -> Volume:
+    """That part of a bias-corrected head that is not denoised, with tissues as bright as the template's.
 
     Denoising, and trilinear steps between large voxels, move edges by as much as a hippocampus shrinks in
     years. So the head is only interpolated by splines, and blurred.
     """
-    stage = MEDIAL_TEMPORAL
-    if not can_settle(warp):
-        return warp
-    box = box_holding(
-        Grid.of(head), corners(mni_grid(stage.spacing_mm).cropped(stage.box).moved(from_mni)), 8
-    )
-    missing = np.sqrt(np.maximum(SETTLED_BLUR_MM**2 - head.spacing**2 / 12, 0))
+    part = mni_grid(MEDIAL_TEMPORAL.spacing_mm).cropped(MEDIAL_TEMPORAL.box)
+    box = box_holding(Grid.of(head), corners(part.moved(from_mni)), 8)
+    missing = np.sqrt(np.maximum(SETTLED_BLUR_MM**2 - head.spacing**2 / 6, 0))  # a scan's own blur
     fine = blur(subdivide(crop(head, box), 1), missing)
     brain = fine.holding(fine.data * resample(crop(mask, box), Grid.of(fine)).data)
+    return _like_template(brain, levels, ("csf", "gm", "wm"))
+
+
+def can_settle(warp: Volume) -> bool:
+    """A coarse scan's warp cannot."""
+    return bool(warp.spacing[0] == MEDIAL_TEMPORAL.spacing_mm)
+
+
+def settle_hippocampi(warp: Volume, toned: Volume, from_mni: np.ndarray, device: torch.device) -> Volume:
+    """The warp, refined on what `near_hippocampi` gave."""
     field = torch.tensor(warp.data, device=device)
-    _run(stage, field, _like_template(brain, levels, ("csf", "gm", "wm")), from_mni)
-    return warp.holding(_unfolded(field, stage.spacing_mm).cpu().numpy())
+    _run(MEDIAL_TEMPORAL, field, toned, from_mni)
+    return warp.holding(_unfolded(field, MEDIAL_TEMPORAL.spacing_mm).cpu().numpy())
 
 
 def _like_template(brain: Volume, levels: Levels, tissues: tuple[str, ...]) -> Volume:
@@ -114,9 +117,11 @@ def _refine(field: Tensor, moving: Tensor, to_index: np.ndarray, stage: Stage) -
         warped.view(-1).index_copy_(0, near, sample(moving, transform_points(to_index, places)))
 
         # In each neighbourhood, the line that best turns the scan's intensities into the template's.
-        mean, square, product = (smooth(each, stage.window) for each in (warped, warped**2, warped * fixed))
-        variance = square.addcmul_(mean, mean, value=-1).clamp_(min=0).add_(FLAT)
-        gain = product.addcmul_(mean, fixed_mean, value=-1).clamp_(min=0).div_(variance)
+        mean, gain = smooth(warped, stage.window), warped.new_ones(())
+        if not stage.toned:
+            square, product = (smooth(each, stage.window) for each in (warped**2, warped * fixed))
+            variance = square.addcmul_(mean, mean, value=-1).clamp_(min=0).add_(FLAT)
+            gain = product.addcmul_(mean, fixed_mean, value=-1).clamp_(min=0).div_(variance)
         residual = mean.sub_(warped).mul_(gain).add_(fixed).sub_(fixed_mean)
 
         x, y, z = slopes = gradient(warped)
@@ -137,7 +142,8 @@ def _refine(field: Tensor, moving: Tensor, to_index: np.ndarray, stage: Stage) -
 def _target(stage: Stage, device: torch.device) -> tuple[Tensor, ...]:
     """The template, its local mean and precision, and flat and (3, N) indices of voxels near the brain."""
     standard = template(stage.spacing_mm)
-    fixed = torch.tensor(standard.t1.data[stage.box], device=device).clamp_(min=DARKEST)
+    t1 = blur(standard.t1, SETTLED_BLUR_MM) if stage.toned else standard.t1
+    fixed = torch.tensor(t1.data[stage.box], device=device).clamp_(min=DARKEST)
     mean = smooth(fixed, stage.window)
     weight = 1 / ((smooth(fixed**2, stage.window) - mean**2).clamp_(min=0) + FLAT)
     reach = smooth(fixed.new_tensor(standard.mask.data[stage.box]), 1.2)
