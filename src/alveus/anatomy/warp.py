@@ -26,6 +26,7 @@ class Stage:
     fluid: float = 1.1  # sigma that smooths each step, in voxels
     elastic: float = 0.5  # sigma that smooths the whole field after each step, in voxels
     pace: float = 2.0  # times the Gauss-Newton step
+    forget: float = 0.0  # sigma that smooths the field first, in voxels, lest its chance detail decide
     toned: bool = False  # the scan has the template's contrast, so that no gain need be fitted
     box_mm: tuple[tuple[int, int], ...] = ((-99, 99), (-130, 99), (-99, 99))  # the part that it moves
 
@@ -39,7 +40,7 @@ STAGES = (Stage(6, 6, window=4), Stage(6, 9), Stage(3, 8, pace=1.5), Stage(2, 6,
 # Many cheap, stiff steps around the hippocampi, whose volumes need the warp to settle. Only here is gray
 # matter given the template's intensity: their faint edges need that, but the cortex matches better without.
 MEDIAL_TEMPORAL = Stage(
-    2, 30, fluid=1.6, elastic=0.56, pace=1.6, toned=True, box_mm=((-46, 46), (-52, 12), (-42, 16))
+    2, 45, forget=4, fluid=1.6, elastic=0.56, pace=1.6, toned=True, box_mm=((-46, 46), (-52, 12), (-42, 16))
 )
 SETTLED_BLUR_MM = 1.0  # sigma that this stage blurs the template by, and any scan to, counting its voxels
 MOMENTUM = 0.5
@@ -101,7 +102,9 @@ def _run(stage: Stage, field: Tensor, brain: Volume, from_mni: np.ndarray) -> No
     to_index = np.linalg.inv(moving.affine) @ from_mni @ mni_grid(stage.spacing_mm).cropped(stage.box).affine
     part = field[:, *stage.box]
     image = field.new_tensor(moving.data).clamp_(min=DARKEST)
-    refined = _refine((part / stage.spacing_mm).contiguous(), image, to_index, stage) * stage.spacing_mm
+    start = (part / stage.spacing_mm).contiguous()
+    start = smooth(start, stage.forget) if stage.forget else start
+    refined = _refine(start, image, to_index, stage) * stage.spacing_mm
     if part.shape == field.shape:
         field.copy_(refined)
     else:
