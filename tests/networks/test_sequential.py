@@ -40,7 +40,7 @@ def test_outputs_gradients_and_running_statistics(shape, kind, error):
         gradients = torch.autograd.grad(y, [x, *network.parameters()], upstream.to(y))
         with torch.no_grad():
             found.append([y, *gradients, *network.buffers(), network.eval()(given)])
-    assert "NormReluPool" in type(found[0][0].grad_fn).__name__ and found[0][0].dtype == kind
+    assert "NormReluPool" in str(found[0][0].grad_fn.next_functions) and found[0][0].dtype == kind
     for one, other in zip(*found, strict=True):
         assert_close(one.float(), other.float(), atol=error * float(other.detach().abs().max()), rtol=0)
 
@@ -59,6 +59,13 @@ def test_other_poolings_are_left_to_torch(shape, pooling):
     ours, theirs = pair(3, 3, **pooling)
     x = torch.randn(shape)
     assert_close(ours(x), theirs(x))
+
+
+def test_the_next_layer_may_work_in_place():
+    x, found = distinct((2, 3, 4, 4, 4), torch.float32), []
+    for network in pair(3, 3):
+        found.append(torch.autograd.grad(network(x).add_(1).square().sum(), x))
+    assert_close(*found, atol=1e-3, rtol=1e-3)
 
 
 def test_a_hook_still_sees_its_layer():

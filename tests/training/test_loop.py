@@ -68,7 +68,7 @@ def test_a_restart_ends_exactly_as_an_unbroken_run(tmp_path, step):
 def test_a_damaged_checkpoint_changes_nothing(tmp_path):
     expected, _ = trained(tmp_path / "unbroken")
     interrupted(tmp_path, 10)
-    (tmp_path / "checkpoint.pt").write_bytes((tmp_path / "checkpoint.pt").read_bytes()[:500])
+    (tmp_path / "epoch.pt").write_bytes((tmp_path / "epoch.pt").read_bytes()[:500])
     assert_close(trained(tmp_path)[0].state_dict(), expected.state_dict(), rtol=0, atol=0)
 
 

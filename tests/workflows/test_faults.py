@@ -24,7 +24,8 @@ def undisturbed(maps_cohort, tmp_path_factory):
     """On one thread, as the other processes will be, since the order of a sum changes its last digits."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    yield alveus.train(maps_cohort, tmp_path_factory.mktemp("undisturbed"), **OPTIONS).predictions()
+    run, cache = (tmp_path_factory.mktemp(name) for name in ("undisturbed", "cache"))
+    yield alveus.train(maps_cohort, run, cache=cache, **OPTIONS).predictions()
     torch.set_num_threads(threads)
 
 

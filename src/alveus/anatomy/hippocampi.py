@@ -6,10 +6,9 @@ import numpy as np
 import torch
 
 from alveus.anatomy.atlas import default_atlas
-from alveus.anatomy.deformation import growth, positions
+from alveus.anatomy.deformation import growth, pull
 from alveus.anatomy.template import mni_grid
 from alveus.anatomy.tissue import TEMPLATE_LEVELS, solid_share
-from alveus.imaging.fields import sample
 from alveus.imaging.resample import Grid
 from alveus.imaging.volume import Volume
 
@@ -26,9 +25,7 @@ def hippocampus_volumes(toned: Volume, warp: Volume, from_mni: np.ndarray) -> di
     volumes = {}
     for name in ("hippocampus_left", "hippocampus_right"):
         grid, inside, ring = _surroundings(name)
-        seen = sample(
-            torch.from_numpy(toned.data), positions(warp, np.linalg.inv(toned.affine) @ from_mni, grid)
-        )
+        seen = torch.from_numpy(pull(toned, warp, from_mni, grid).data)
         sizes = growth(warp, from_mni, grid).numpy() * default_atlas().labels.voxel_ml
         contrast = sizes[inside].mean() / max(sizes[ring].mean(), 1e-9) / USUAL_CONTRAST
         tissue = (sizes * solid_share(seen, TEMPLATE_LEVELS).numpy())[inside].sum()

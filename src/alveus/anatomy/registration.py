@@ -138,8 +138,9 @@ def _pure_csf(brain: Volume, from_mni: np.ndarray, warp: Volume, seen: Survey) -
         / seen.bias.at(points)
         for each in (subdivide(part, 1), blur(part, SURROUNDINGS_MM))
     )
-    darkest = min(float(values[around <= around.quantile(DARKEST_SHARE)].mean()), 0.9 * seen.levels.gm)
-    return float(np.interp(brain.spacing.mean(), COARSE_MM, [seen.levels.csf, darkest]))
+    darkest = values[around <= around.quantile(DARKEST_SHARE)].mean()
+    darkest = darkest.clamp(0.01 * seen.levels.gm, 0.9 * seen.levels.gm)
+    return float(np.interp(brain.spacing.mean(), COARSE_MM, [seen.levels.csf, float(darkest)]))
 
 
 def _look(brain: Volume, from_mni: np.ndarray, warp: Volume | None, points: Tensor) -> tuple[Tensor, ...]:

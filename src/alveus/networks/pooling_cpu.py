@@ -20,11 +20,11 @@ PER_VALUE = 3e-10  # rough seconds
 
 def norm_relu_pool(x: Tensor, norm: Any) -> Tensor:
     """For a 2D or 3D map whose sides are even. It has a first derivative, if the norm is in training."""
-    return _NormReluPool.apply(x, norm.weight, norm.bias, norm)
+    return _NormReluPool.apply(x, norm.weight, norm.bias, norm).movedim(-1, 1)
 
 
 class _NormReluPool(torch.autograd.Function):
-    """Its sums over channels are NumPy's, whose calls cost a fifth of torch's."""
+    """Its result has the channels last. The small sums are NumPy's, whose calls cost less than torch's."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
@@ -48,14 +48,14 @@ class _NormReluPool(torch.autograd.Function):
             y[... if norm.training else ~x.flatten(1).isfinite().all(1)] = torch.nan
         ctx.save_for_backward(x)
         ctx.kept = pooled, line, mean, inverse_spread, scale
-        return y.movedim(-1, 1)
+        return y
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         (x,), (pooled, line, mean, inverse_spread, scale) = ctx.saved_tensors, ctx.kept
         (kind, shift), dx, channels = BITS[x.dtype], torch.empty_like(x), len(mean)
-        bits = dy.movedim(1, -1).contiguous().view(kind).numpy().reshape(pooled.shape)
+        bits = dy.contiguous().view(kind).numpy().reshape(pooled.shape)
         direct, sums = np.empty_like(pooled), np.zeros((len(pooled), *line.shape), np.float32)
         _pass_back(shift, bits, pooled, line, direct, sums)
         of_bias, of_scale = _by_channel(sums, channels)

@@ -1,6 +1,7 @@
 """The same function over many items: here, in a process per core, or on a Dask cluster."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -59,7 +60,11 @@ def workers_importing(module: str, processes: int) -> Iterator[None]:
     """Start the workers that later calls will use, so that they import while this process does."""
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    results = _dispatch(_import, dict(enumerate([module] * processes)), processes)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which they inherit: this process stops them
+    try:
+        results = _dispatch(_import, dict(enumerate([module] * processes)), processes)
+    finally:
+        signal.signal(signal.SIGINT, handler)
     with suppress(TerminatedWorkerError):  # which `run_jobs` has then dealt with
         with _stopping(results):
             yield

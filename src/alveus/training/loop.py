@@ -70,7 +70,7 @@ def train_network(network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: S
     if sitting.rehearsal is not None:
         sitting.rehearsal.append(rehearse(channels_last(network), lesson, recipe, sitting.compute))
         return []
-    path = sitting.folder / "checkpoint.pt"
+    path = sitting.folder / "epoch.pt"
     train = partial(_train, lesson=lesson, recipe=recipe, sitting=sitting, path=path)
     fabric_for(sitting.compute).launch(train, channels_last(network))
     checkpoint = torch.load(path, "cpu", weights_only=True)

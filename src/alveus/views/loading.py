@@ -1,11 +1,12 @@
 """From a cohort table to scans that are ready to be read: the one place where preparation is set going."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from alveus.anatomy.prepare import Source, preparation_key
 from alveus.imaging.read import scan_files
@@ -16,6 +17,7 @@ from alveus.runtime.jobs import run_jobs
 from alveus.views.scans import Scan, Scans, View, sources_of
 
 PER_PICTURE, PER_MAP, PER_HEAD = 0.004, 0.1, 3.0  # rough seconds to prepare each, on one core
+_libraries = cache(ThreadpoolController)  # finding them takes longer than a picture
 
 
 def identify(table: pd.DataFrame, reference: str, compute: Compute) -> tuple[Scans, pd.DataFrame]:
@@ -58,11 +60,12 @@ def _keys(row: dict[Any, Any]) -> dict[str, Any]:
 
 def _ready(listed: Scan, views: Sequence[View]) -> dict[str, Any]:
     scan = listed.unloaded()
-    for view in views:
-        scan.view(view)
-    if scan.is_picture:
-        return {"quality": np.nan, "grid": "", "message": ""}
-    facts = [part.facts() for part in (scan, scan.pet) if part]
+    with _libraries().limit(limits=1, user_api="blas"):  # so that no digit depends on which process does it
+        for view in views:
+            scan.view(view)
+        if scan.is_picture:
+            return {"quality": np.nan, "grid": "", "message": ""}
+        facts = [part.facts() for part in (scan, scan.pet) if part]
     return {
         "quality": min(found["quality"] for found in facts),
         "grid": facts[0]["grid"],

@@ -111,7 +111,7 @@ def cross_validate(
 
     def fit_quick() -> None:
         jobs = [job for plan in quick.values() for job in plan if not is_done(job)]
-        with threadpool_limits(1 if long else None):  # the other cores are training
+        with threadpool_limits(1 if long else None):  # as beside training, whenever this runs
             run_jobs(run_job, jobs, "Fitting", compute, seconds=0)
             outcomes.update({key: _gather(plan) for key, plan in quick.items()})
             early(outcomes)
