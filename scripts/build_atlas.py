@@ -22,6 +22,7 @@ from alveus.anatomy.atlas import DATA, FRAMES
 from alveus.anatomy.deformation import positions
 from alveus.anatomy.registration import register, standardise
 from alveus.anatomy.template import mni_grid
+from alveus.imaging.boxes import box_around
 from alveus.imaging.fields import sample
 from alveus.imaging.filters import blur
 from alveus.imaging.read import read_volume
@@ -117,7 +118,7 @@ def write_atlas(heads: Sequence[np.ndarray], names: dict[int, str]) -> None:
 def share_of(votes: np.ndarray, label: int) -> tuple[tuple[slice, ...], np.ndarray]:
     """A box around a region, and in it the share of the votes, with a faint halo that reaches further."""
     counts = sum((head == label).view(np.uint8).astype(np.uint16) for head in votes)
-    box = tuple(slice(max(line.min() - 6, 0), line.max() + 7) for line in np.nonzero(counts))
+    box = box_around(counts, 6)
     share = Volume(counts[box] / len(votes), mni_grid().affine)
     return box, blur(share, 0.6).data + 0.02 * blur(share, 2.5).data
 

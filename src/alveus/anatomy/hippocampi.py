@@ -9,6 +9,7 @@ from alveus.anatomy.atlas import default_atlas
 from alveus.anatomy.deformation import growth, pull
 from alveus.anatomy.template import mni_grid
 from alveus.anatomy.tissue import TEMPLATE_LEVELS, solid_share
+from alveus.imaging.boxes import box_around
 from alveus.imaging.resample import Grid
 from alveus.imaging.volume import Volume
 
@@ -41,5 +42,5 @@ def _surroundings(name: str) -> tuple[Grid, np.ndarray, np.ndarray]:
     steps = steps[np.linalg.norm(steps * region.spacing, axis=1) <= RING_MM]
     near = np.zeros_like(region.data)
     near[*(np.argwhere(region.data)[:, None] + steps).T] = True
-    box = tuple(slice(line.min() - 1, line.max() + 2) for line in near.nonzero())
+    box = box_around(near, 1)
     return mni_grid().cropped(box), region.data[box], (near & ~region.data)[box]

@@ -9,7 +9,7 @@ from alveus.anatomy.atlas import default_atlas, gray_odds
 from alveus.anatomy.deformation import growth, pull
 from alveus.anatomy.template import mni_grid
 from alveus.anatomy.tissue import GRAY_ODDS, Levels, tissue_shares
-from alveus.imaging.boxes import box_holding, corners
+from alveus.imaging.boxes import box_around, box_holding, corners
 from alveus.imaging.filters import blur
 from alveus.imaging.resample import Grid, crop, subdivide
 from alveus.imaging.volume import Volume
@@ -40,6 +40,6 @@ def _surroundings(name: str) -> tuple[Grid, np.ndarray, np.ndarray, torch.Tensor
     atlas = default_atlas()
     (label,) = (label for label, each in atlas.names.items() if each == name)
     territory = atlas.territories["csf"].data == label
-    box = tuple(slice(line.min() - 1, line.max() + 2) for line in territory.nonzero())
+    box = box_around(territory, 1)
     near = np.interp(blur(crop(atlas.where(name), box), 1.5).data, NEAR, (0, 1))
     return mni_grid().cropped(box), territory[box], near, torch.tensor(gray_odds().data[box])

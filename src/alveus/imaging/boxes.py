@@ -18,3 +18,8 @@ def box_holding(grid: Grid, points: np.ndarray, margin_mm: float) -> tuple[slice
     margin = margin_mm / grid.spacing
     ends = np.clip([indices.min(1) - margin, indices.max(1) + margin + 2], 0, grid.shape).astype(int)
     return tuple(slice(start, stop) for start, stop in ends.T)
+
+
+def box_around(marked: np.ndarray, margin: int) -> tuple[slice, ...]:
+    """The box of an array's nonzero voxels, and this many more on each side where there is room."""
+    return tuple(slice(max(line.min() - margin, 0), line.max() + 1 + margin) for line in marked.nonzero())
