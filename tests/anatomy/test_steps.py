@@ -97,12 +97,16 @@ def test_the_warp_follows_ventricles_of_over_three_times_the_size_and_does_not_f
 
 
 @pytest.mark.parametrize("brain_mm", [60, 57])
-def test_the_skull_is_found_wherever_the_brain_ends(brain_mm):
+@pytest.mark.parametrize(
+    ("bone", "ends_mm"),
+    [(0.05, [68, 200]), (0.15, [65, 69])],
+    ids=["thick", "thin, with darker air in reach"],
+)
+def test_the_skull_is_found_wherever_the_brain_ends(brain_mm, bone, ends_mm):
     grid = Grid((80, 80, 80), np.diag([2.0, 2, 2, 1]))
     radius = np.linalg.norm(places(grid) - 79, axis=0)
-    layers = np.interp(
-        radius, np.add.outer([brain_mm, 62, 68], [-0.5, 0.5]).ravel(), [0.7, 0.3, 0.3, 0.05, 0.05, 1]
-    )
+    edges = np.add.outer([brain_mm, 62, *ends_mm], [-0.5, 0.5]).ravel()
+    layers = np.interp(radius, edges, [0.7, 0.3, 0.3, bone, bone, 1, 1, 0])
     head = Volume(layers.astype(np.float32), grid.affine)
     mask = resample(head.holding(radius < brain_mm + 1), grid)
     total = mask.data.sum() * mask.voxel_ml + beyond_mask_ml(head, mask, Levels(0.3, 0.7, 1))

@@ -14,7 +14,7 @@ from alveus.runtime.errors import AlveusError
 if TYPE_CHECKING:
     from alveus.anatomy.prepared import Prepared
 
-PREPARATION_VERSIONS = {"T1": 7, "FDG": 4, "GM": 4}
+PREPARATION_VERSIONS = {"T1": 8, "FDG": 4, "GM": 4}
 REFERENCES = ("pons", "cerebellum", "brain")
 
 

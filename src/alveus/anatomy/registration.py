@@ -41,7 +41,7 @@ class Registered:
     head: Volume  # in RAS order, as scanned
     found: Brain
     mask: Volume  # 0 or 1, on the part of the head's grid that holds the brain
-    brain: Volume  # on the same grid; evenly sharp and denoised, but as shaded as the head
+    brain: Volume  # on the same grid; evenly sharp, denoised and bias-corrected
     warp: Volume
     seen: "Survey"
     pure_csf: float  # steadier than `seen.levels.csf` under a change of pose, but less so under atrophy
@@ -88,26 +88,28 @@ def register(name: str, head: Volume, compute: Compute) -> Registered:
     mask = brain.holding((resample(found.odds, Grid.of(brain)).data > 0.5).astype(np.float32))
 
     seen = survey(name, brain, found.from_mni)
-    white, shading = (
-        seen.points[:, (seen.values > 0.92) & (seen.priors[2] > 0.6)],
-        seen.bias.on(Grid.of(brain)),
-    )
+    white = seen.points[:, (seen.values > 0.92) & (seen.priors[2] > 0.6)]
+    shading = seen.bias.on(Grid.of(brain))
     in_white = transform_points(np.linalg.inv(brain.affine) @ found.from_mni, white)
-    noise = noise_level(torch.from_numpy(brain.data), in_white) / float(seen.bias.at(white).median())
+    spread = noise_level(torch.from_numpy(brain.data), in_white)
+    noise = spread / float(seen.bias.at(white).median())
     if (noisy := evenly_sharp(brain, shading, mask)) is not brain:
         seen = survey(name, noisy, found.from_mni)
-    image = torch.from_numpy(noisy.data)
-    brain = noisy.holding(denoise(image.to(device), noise_level(image, in_white)).cpu().numpy())
+        spread = noise_level(torch.from_numpy(noisy.data), in_white)
+    brain = noisy.holding(denoise(torch.from_numpy(noisy.data).to(device), spread).cpu().numpy())
     corrected = brain.holding(brain.data / shading * mask.data)
     warp = find_warp(corrected, seen.levels, found.from_mni, device)
 
     seen = survey(name, brain, found.from_mni, warp)
     pure_csf, toned = _pure_csf(brain, found.from_mni, warp, seen), None
+    shading = seen.bias.on(Grid.of(brain))
     if can_settle(warp):
-        corrected = noisy.holding(noisy.data / seen.bias.on(Grid.of(noisy)))
+        corrected = noisy.holding(noisy.data / shading)
         toned = near_hippocampi(corrected, mask, replace(seen.levels, csf=pure_csf), found.from_mni)
         warp = settle_hippocampi(warp, toned, found.from_mni, device)
-    return Registered(head, found, mask, brain, warp, seen, pure_csf, toned, noise)
+    return Registered(
+        head, found, mask, brain.holding(brain.data / shading), warp, seen, pure_csf, toned, noise
+    )
 
 
 def survey(name: str, brain: Volume, from_mni: np.ndarray, warp: Volume | None = None) -> Survey:

@@ -5,20 +5,43 @@ import torch
 from torch import Tensor
 
 from alveus.anatomy.tissue import Levels
-from alveus.imaging.fields import gradient, sample, transform_points
+from alveus.imaging.boxes import box_holding
+from alveus.imaging.fields import gradient, sample, smooth, transform_points
 from alveus.imaging.filters import blur
-from alveus.imaging.resample import coarsen
+from alveus.imaging.resample import Grid, coarsen, crop, subdivide
 from alveus.imaging.volume import Volume
 
 STEP_MM = 0.5
-DEPTHS_MM = (-2.0, 9.0)  # from the mask's edge, between which the bone is sought
-BONE = 0.3  # it begins where the darkness is this far from the darkest towards CSF
-GLOW = 0.45  # voxels by which bright cortex next to the bone seems to push it outward
-NEXT_TO_MM = 3.0
+DEPTHS_MM = (-3.0, 11.0)  # from the mask's edge, between which the bone is sought
+FLUID = 0.44  # CSF's usual intensity over gray matter's. A scan's own moves with its ventricles' size.
+TOLL = 0.15  # on a trough, for each mm of brighter tissue before it, lest the air pass for bone
+DARK = 0.7  # of CSF's intensity, under which a trough with its toll is bone
+FOOT = 0.2  # of the way from the trough's intensity to CSF's: a level that the brain hardly affects
+SET_BACK_MM = 0.5  # from there to the bone's surface
+GLOW = 0.18  # voxels by which bright cortex next to the bone seems to push it outward
+NEXT_TO_MM = 2.5
+CELL = 3  # voxels of 2 mm, within which rays are neighbours
 
 
 def beyond_mask_ml(head: Volume, mask: Volume, levels: Levels) -> float:
     """The volume between the mask's edge and the bone, which on a bias-corrected T1 is darker than CSF."""
+    edge, starts, outward, areas = _rays(mask)
+    fine = subdivide(crop(head, box_holding(Grid.of(head), starts.numpy(), DEPTHS_MM[1])), 1)
+
+    def along_rays(depths: Tensor) -> Tensor:
+        points = transform_points(np.linalg.inv(fine.affine), starts[..., None] + outward[..., None] * depths)
+        return sample(torch.from_numpy(fine.data), points) / levels.gm
+
+    gaps, found = _bone(along_rays(torch.arange(*DEPTHS_MM, STEP_MM)))
+    if not found.any():
+        return 0.0
+    cortex = (along_rays(gaps[:, None] - NEXT_TO_MM)[:, 0] - FLUID) / (1 - FLUID)
+    gaps -= SET_BACK_MM + GLOW * float(head.spacing.mean()) * cortex.clamp(0, 1)
+    return max(float(areas @ _filled(gaps, found, edge // CELL)) / 1000, 0)
+
+
+def _rays(mask: Volume) -> tuple[Tensor, ...]:
+    """Over the mask's edge: voxels, points in mm and outward directions, each (3, N); and areas in mm2."""
     soft = blur(coarsen(mask, 2), 2.5)
     share = torch.from_numpy(soft.data)
     edge = ((share - 0.5).abs() < 0.15).nonzero()[::3].T
@@ -27,22 +50,24 @@ def beyond_mask_ml(head: Volume, mask: Volume, levels: Levels) -> float:
     slope = inward.norm(dim=0).clamp(min=0.03)
     outward = -inward / slope
     starts = transform_points(soft.affine, edge.float()) + outward * (share[*edge] - 0.5) / slope
-    areas = slope * (3 * soft.voxel_ml * 1000 / 0.3)  # mm2 of the edge that each point stands for
+    return edge, starts, outward, slope * (3 * soft.voxel_ml * 1000 / 0.3)
 
-    def along_rays(depths: Tensor) -> Tensor:
-        points = transform_points(np.linalg.inv(head.affine), starts[..., None] + outward[..., None] * depths)
-        return sample(torch.from_numpy(head.data), points)
 
-    depths, csf = torch.arange(*DEPTHS_MM, STEP_MM), levels.csf
-    profiles = along_rays(depths)
-    darkest = profiles.amin(1, keepdim=True)
-    above = profiles - (darkest + BONE * (csf - darkest))
+def _bone(profiles: Tensor) -> tuple[Tensor, Tensor]:
+    """Each ray's depth at the foot of its darkest trough, and whether that is dark enough for bone."""
+    brighter = (profiles - profiles.cummin(1).values.clamp(min=FLUID)).clamp(min=0)
+    cost, trough = (profiles + TOLL * STEP_MM * brighter.cumsum(1)).min(1, keepdim=True)
+    darkest = profiles.gather(1, trough)
+    above = profiles - (darkest + FOOT * (FLUID - darkest).clamp(min=0))
     first = (above <= 0).float().argmax(1, keepdim=True)
     before, after = above.gather(1, (first - 1).clamp(min=0)), above.gather(1, first)
-    gaps = (depths[first] + STEP_MM * after / (before - after + 1e-6) * (first > 0))[:, 0]
-    cortex = (along_rays(gaps[:, None] - NEXT_TO_MM)[:, 0] - csf) / (levels.gm - csf)
-    gaps -= GLOW * float(head.spacing.mean()) * cortex.clamp(0, 1)
-    found = darkest[:, 0] < 0.8 * csf  # not so where the brainstem and the nerves leave
-    if not found.any():
-        return 0.0
-    return max(float(areas.sum() * gaps[found].mean()) / 1000, 0)
+    steps = first + after / (before - after + 1e-6) * (first > 0)
+    return DEPTHS_MM[0] + STEP_MM * steps[:, 0], cost[:, 0] < DARK * FLUID
+
+
+def _filled(gaps: Tensor, found: Tensor, cells: Tensor) -> Tensor:
+    """Where the bone is thin, or the brainstem and the nerves leave, a ray takes its neighbours' gap."""
+    sums = torch.zeros(*(cells.amax(1) + 1), 2)
+    sums.index_put_(tuple(cells), torch.stack([gaps * found, found], 1), accumulate=True)
+    total, count = smooth(sums.movedim(-1, 0).contiguous(), 0.7)[:, *cells]
+    return gaps.where(found, (total + 0.01 * gaps[found].mean()) / (count + 0.01))

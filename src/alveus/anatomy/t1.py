@@ -57,9 +57,8 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     from_mni, warp, seen = matched.found.from_mni, matched.warp, matched.seen
     rating = rate_t1(name, _findings(matched, seen))
     unwarp = invert(warp)
-    brain = matched.brain.holding(matched.brain.data / seen.bias.on(Grid.of(matched.brain)))
     levels = replace(seen.levels, csf=matched.pure_csf)
-    tissues = _tissues(matched, brain, levels, unwarp)
+    tissues = _tissues(matched, levels, unwarp)
     modulated = dict(zip(TISSUES, modulate(list(tissues.values()), warp, from_mni), strict=True))
     totals = {f"{kind}_ml": float(share.data.sum()) * share.voxel_ml for kind, share in tissues.items()}
 
@@ -68,7 +67,7 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     head = head.holding((head.data / seen.bias.on(Grid.of(head))).clip(0, 100))
     # All within the skull that is not brain is CSF, also where the mask stops short of the bone.
     totals["csf_ml"] += beyond_mask_ml(head, matched.mask, seen.levels)
-    known = ventricle_volumes(brain, levels, warp, from_mni)
+    known = ventricle_volumes(matched.brain, levels, warp, from_mni)
     known |= hippocampus_volumes(matched.toned, warp, from_mni) if matched.toned else {}
     regions = region_volumes(modulated, default_atlas(), known)
     halved = {"image": head, "map": modulated["gm"], "warp": warp, "unwarp": unwarp}
@@ -88,9 +87,9 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     )
 
 
-def _tissues(matched: Registered, brain: Volume, levels: Levels, unwarp: Volume) -> dict[str, Volume]:
+def _tissues(matched: Registered, levels: Levels, unwarp: Volume) -> dict[str, Volume]:
     mask, grid = matched.mask, Grid.of(matched.mask)
-    image = torch.from_numpy(brain.data)
+    image = torch.from_numpy(matched.brain.data)
     odds = push(gray_odds(), unwarp, matched.found.from_mni, grid.spanned(1.6))
     shares = tissue_shares(image, levels, regrid(torch.from_numpy(odds.data), odds.affine, grid))
     gm, wm = (share.numpy() * mask.data for share in shares)

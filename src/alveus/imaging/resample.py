@@ -64,6 +64,8 @@ def coarsen(volume: Volume, spacing_mm: float) -> Volume:
 def subdivide(volume: Volume, spacing_mm: float) -> Volume:
     """Each voxel cut into the whole number of parts that are nearest to this size, by cubic splines."""
     parts = np.maximum(np.round(volume.spacing / spacing_mm), 1).astype(int)
+    if parts.max() == 1:
+        return volume.holding(np.asarray(volume.data, np.float32))
     grid = Grid.of(volume).cut_into(parts * volume.data.shape)
     matrices = [
         _spline_matrix((np.arange(size * count) + 0.5) / count - 0.5, size)
