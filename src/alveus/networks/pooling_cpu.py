@@ -88,6 +88,16 @@ def _tensor(values: np.ndarray) -> Tensor:
 
 
 @kernel
+def _widened(bits: Any, shift: int) -> Any:
+    return np.int32(bits << (shift & 31)).view(np.float32)  # the mask lets the compiler work in 32 bits
+
+
+@kernel
+def _narrowed(value: Any, shift: int) -> Any:
+    return np.uint32(np.float32(value).view(np.int32) + ((1 << shift) >> 1)) >> (shift & 31)
+
+
+@kernel
 def _pool(slabs: Any, shift: int, x: Any, signs: Any, pooled: Any, sums: Any) -> None:
     """Each cell's largest value, or smallest where the sign is negative; and sums of values and squares."""
     length, channels = x.shape[3], len(signs)
@@ -102,7 +112,7 @@ def _pool(slabs: Any, shift: int, x: Any, signs: Any, pooled: Any, sums: Any) ->
             for line in range(2 * x.shape[1]):
                 values = x[slab, line // 2, 2 * row + line % 2]
                 for at in range(length):
-                    value = np.int32(values[at] << shift).view(np.float32)
+                    value = _widened(values[at], shift)
                     total[at] += value
                     squares[at] += value * value
                     marked = np.int32(np.float32(value).view(np.int32) & ~PLACE | 2 * line | side[at])
@@ -114,12 +124,11 @@ def _pool(slabs: Any, shift: int, x: Any, signs: Any, pooled: Any, sums: Any) ->
 
 @kernel
 def _rectify(shift: int, pooled: Any, line: Any, y: Any) -> None:
-    offset, scale, half = line[0], line[1], np.int32((1 << shift) >> 1)
+    offset, scale = line[0], line[1]
     for slab, row in np.ndindex(pooled.shape[:2]):
         values, out = pooled[slab, row], y[slab, row]
         for at in range(len(out)):
-            value = np.float32(max(offset[at] + scale[at] * values[at], np.float32(0)))
-            out[at] = np.int32(value.view(np.int32) + half) >> shift
+            out[at] = _narrowed(max(offset[at] + scale[at] * values[at], np.float32(0)), shift)
 
 
 @kernel
@@ -131,7 +140,7 @@ def _pass_back(shift: int, dy: Any, pooled: Any, line: Any, direct: Any, sums: A
         of_offset, of_scale = sums[slab, 0], sums[slab, 1]
         for at in range(len(out)):
             is_open = offset[at] + scale[at] * values[at] > 0
-            gradient = np.int32(given[at] << shift).view(np.float32) * np.float32(is_open)
+            gradient = _widened(given[at], shift) * np.float32(is_open)
             out[at] = gradient * scale[at]
             of_offset[at] += gradient
             of_scale[at] += gradient * values[at]
@@ -141,7 +150,7 @@ def _pass_back(shift: int, dy: Any, pooled: Any, line: Any, direct: Any, sums: A
 def _unpool(
     slabs: Any, shift: int, channels: int, x: Any, pooled: Any, dpooled: Any, line: Any, dx: Any
 ) -> None:
-    length, half = x.shape[3], np.int32((1 << shift) >> 1)
+    length = x.shape[3]
     left = np.flatnonzero(np.arange(length) // channels % 2 == 0)
     constant, slope, direct = line[0], line[1], np.zeros((4, length), np.float32)
     for slab in slabs:
@@ -153,6 +162,6 @@ def _unpool(
                 plane, within = each // 2, 2 * row + each % 2
                 values, out, own = x[slab, plane, within], dx[slab, plane, within], direct[each]
                 for at in range(length):
-                    value = np.int32(values[at] << shift).view(np.float32)
+                    value = _widened(values[at], shift)
                     gradient = np.float32(own[at] + constant[at] + slope[at] * value)
-                    out[at], own[at] = np.int32(gradient.view(np.int32) + half) >> shift, 0
+                    out[at], own[at] = _narrowed(gradient, shift), 0
