@@ -51,13 +51,16 @@ def measure(command: Command, folder: Path, cache: Path | None = None) -> Cost:
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each run would time Python's compiler
     environment["ALVEUS_CACHE"] = str(cache or folder / "cache")
     sizes, ended, start = [], threading.Event(), time.perf_counter()
+    spent: dict[int, float] = {}  # `usage` misses forked workers, and this a process's last moments
     with (folder / "log.txt").open("w") as log:
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
 
     def watch() -> None:
         while not ended.wait(SAMPLING_SECONDS):
             with suppress(psutil.NoSuchProcess):
-                sizes.append(sum(each.memory_info().rss for each in [process, *process.children(True)]))
+                family = [process, *process.children(True)]
+                sizes.append(sum(each.memory_info().rss for each in family))
+                spent.update({each.pid: sum(each.cpu_times()[:2]) for each in family})
 
     threading.Thread(target=watch, daemon=True).start()
     _, status, usage = os.wait4(process.pid, 0)
@@ -65,7 +68,9 @@ def measure(command: Command, folder: Path, cache: Path | None = None) -> Cost:
     ended.set()
     if status:
         raise ChildProcessError(f"A command failed: see {log.name}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, max(sizes, default=0) / 1e9)
+    return Cost(
+        seconds, max(usage.ru_utime + usage.ru_stime, sum(spent.values())), max(sizes, default=0) / 1e9
+    )
 
 
 def print_table(rows: Iterable[Row]) -> None:

@@ -49,5 +49,11 @@ def wait_for(path):
     return False
 
 
-def has_imported(module):
-    return module in sys.modules
+def threads_of_torch(_):
+    """If it is imported already."""
+    return sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
+
+
+def report_and_wait(folder):
+    (folder / str(os.getpid())).touch()
+    time.sleep(60)

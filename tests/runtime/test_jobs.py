@@ -6,16 +6,8 @@ import pytest
 
 from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
-from alveus.runtime.jobs import run_jobs, workers_importing
-from tests.work import (
-    die_at_three,
-    die_once_at_three,
-    grow,
-    has_imported,
-    process_id,
-    refuse_three,
-    wait_for,
-)
+from alveus.runtime.jobs import run_jobs
+from tests.work import die_at_three, die_once_at_three, grow, process_id, refuse_three, wait_for
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -45,12 +37,6 @@ def test_a_fault_in_this_process_stops_the_workers(tmp_path):
     (tmp_path / "go").touch()
     time.sleep(0.5)
     assert held.traceback and not (tmp_path / "go.seen").exists()
-
-
-def test_the_workers_that_import_early_are_those_that_work():
-    with workers_importing("wave", 2):
-        found = run_jobs(has_imported, ["wave"] * 2, "", Compute(jobs=2))
-    assert any(found)
 
 
 def test_a_worker_that_grows_is_kept():

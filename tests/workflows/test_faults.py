@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from distributed import LocalCluster
@@ -60,3 +62,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(undisturbed, maps_
         found = alveus.train(maps_cohort, tmp_path / "run", **options).predictions()
     assert (tmp_path / "kills").read_text() == ""
     assert found.equals(undisturbed)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Workers are forked only there")
+def test_forked_workers_stop_quietly_at_ctrl_c_and_give_the_same_result(undisturbed, maps_cohort, tmp_path):
+    command = [sys.executable, "-m", "alveus", "train", maps_cohort, "--out", tmp_path / "run"]
+    command += f"--method {METHOD} --folds 2 --epochs 5 --set size=16 --jobs 2 --precision fp32".split()
+    options = {"env": os.environ | {"OMP_NUM_THREADS": "1"}, "cwd": ROOT, "stderr": subprocess.PIPE}
+    early = psutil.Popen(command, start_new_session=True, **options)
+    while b"libtorch" not in Path(f"/proc/{early.pid}/maps").read_bytes() and early.poll() is None:
+        time.sleep(0.01)
+    assert early.children()
+    os.killpg(early.pid, signal.SIGINT)
+    assert early.communicate(timeout=60)[1] == b"alveus: Stopped. The same command resumes.\n"
+    subprocess.run(command, check=True, **options)
+    assert alveus.train(maps_cohort, tmp_path / "run", **OPTIONS).predictions().equals(undisturbed)

@@ -1,6 +1,5 @@
 """Each verb's options. A verb imports its workflow only when it runs, so that --help is quick."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +22,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 
 
@@ -111,20 +111,18 @@ def train(
         out: The run folder. The same command resumes in it.
         method: A name from `alveus methods`, or package.module:name. Repeat it to compare several.
     """
-    with _head_start(method or [], training or TrainOptions(), speed or Compute()):
-        from alveus.workflows.train import train
+    _head_start(method or [], speed or Compute())
+    from alveus.workflows.train import train
 
-        return words.scored(train(cohort, out, method=method or (), **_options(training, reading, speed)))
+    return words.scored(train(cohort, out, method=method or (), **_options(training, reading, speed)))
 
 
-def _head_start(methods: list[str], plan: TrainOptions, compute: Compute) -> AbstractContextManager[None]:
-    """With no more cores than folds, the same workers prepare and train, and have cores to spare only now."""
-    from alveus.runtime.jobs import workers_importing
+def _head_start(methods: list[str], compute: Compute) -> None:
+    """Networks will need workers with torch, and a core is free to import it now."""
+    from alveus.runtime.workers import fork_workers_from
 
-    is_local = not compute.cluster and compute.ddp == 1
-    if set(methods) - {"linear"} and is_local and 1 < compute.processes <= plan.folds:
-        return workers_importing("alveus.workflows.cross_validation", compute.processes)
-    return nullcontext()
+    if set(methods) - {"linear"} and not compute.cluster and compute.ddp == 1 and compute.processes > 1:
+        fork_workers_from("alveus.cli.preload")
 
 
 @app.command(sort_key=5)

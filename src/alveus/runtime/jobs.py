@@ -1,26 +1,22 @@
 """The same function over many items: here, in a process per core, or on a Dask cluster."""
 
 import os
-import signal
-import threading
-import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
-from importlib import import_module
 from math import inf
 from typing import TypeVar
 
-from alveus.runtime.compute import Compute, wait_briefly
+from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
-from alveus.runtime.memory import collect_seldom, give_back_memory, reusing_memory
+from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
+from alveus.runtime.workers import start_worker
 
 T = TypeVar("T")
 R = TypeVar("R")
 START_UP_SECONDS = 4  # of a worker process, which must import torch
 DIED = "Each process that worked on it died. It may need more memory than there is: try --jobs 1."
-_FOR_LIFE = ExitStack()  # of a worker
 
 
 def run_jobs(
@@ -53,26 +49,6 @@ def run_jobs(
         finished = _here(function, items)
     results = dict(track(finished, description, len(items)))
     return [results[index] for index in range(len(items))]
-
-
-@contextmanager
-def workers_importing(module: str, processes: int) -> Iterator[None]:
-    """Start the workers that later calls will use, so that they import while this process does."""
-    from joblib.externals.loky.process_executor import TerminatedWorkerError
-
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which they inherit: this process stops them
-    try:
-        results = _dispatch(_import, dict(enumerate([module] * processes)), processes)
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    with suppress(TerminatedWorkerError):  # which `run_jobs` has then dealt with
-        with _stopping(results):
-            yield
-        list(results)
-
-
-def _import(module: str) -> None:
-    import_module(module)
 
 
 def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | ScanError]:
@@ -119,7 +95,7 @@ def _dispatch(
     """Calls with the same number of processes share their workers."""
     from joblib import Parallel, delayed
 
-    tied = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    tied = {"initializer": start_worker, "initargs": (os.getpid(), processes)}
     parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
     return parallel(delayed(_attempt)(function, *each) for each in items.items())
 
@@ -131,30 +107,6 @@ def _stopping(results: Generator) -> Iterator[None]:
         yield
     except BaseException as error:
         results.throw(error)  # which raises it again
-
-
-def _start_worker(parent: int) -> None:
-    from joblib.externals.loky import process_executor
-
-    # A worker that goes from scans to training grows. loky would take that for a leak, warn, and restart it.
-    process_executor._MAX_MEMORY_LEAK_SIZE = inf
-    collect_seldom()
-    wait_briefly()
-    _FOR_LIFE.enter_context(reusing_memory())
-    threading.Thread(target=_watch, args=(parent,), daemon=True).start()
-
-
-def _watch(parent: int) -> None:
-    """Free this worker's spare memory while it is idle, and stop it once its command is killed, lest it
-    write into a run that has been restarted."""
-    used, idle = 0.0, 0
-    while os.getppid() == parent:
-        time.sleep(0.2)
-        before, used = used, time.process_time()
-        idle = idle + 1 if used - before < 0.002 else 0
-        if idle == 10:
-            give_back_memory()
-    os._exit(1)
 
 
 def _on_cluster(
