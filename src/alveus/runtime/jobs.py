@@ -11,7 +11,7 @@ from alveus.runtime.compute import Compute
 from alveus.runtime.errors import AlveusError, ScanError
 from alveus.runtime.memory import reusing_memory
 from alveus.runtime.progress import track
-from alveus.runtime.workers import start_worker
+from alveus.runtime.workers import start_worker, threads_of_each
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -93,10 +93,12 @@ def _dispatch(
     function: Callable[[T], R], items: dict[int, T], processes: int
 ) -> Generator[tuple[int, R | ScanError], None, None]:
     """Calls with the same number of processes share their workers."""
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, parallel_config
 
-    tied = {"initializer": start_worker, "initargs": (os.getpid(), processes)}
-    parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
+    threads = threads_of_each(processes)
+    tied = {"initializer": start_worker, "initargs": (os.getpid(), threads)}
+    with parallel_config("loky", inner_max_num_threads=threads):
+        parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
     return parallel(delayed(_attempt)(function, *each) for each in items.items())
 
 

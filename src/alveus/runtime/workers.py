@@ -5,12 +5,15 @@ import signal
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from math import inf
+from pathlib import Path
 
 from alveus.runtime.compute import wait_briefly
 from alveus.runtime.memory import collect_seldom, give_back_memory, reusing_memory
 
+BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _FOR_LIFE = ExitStack()  # of a worker
 
 
@@ -20,28 +23,50 @@ def fork_workers_from(module: str) -> None:
         return
     from multiprocessing import forkserver, resource_tracker
 
-    os.environ["PYTHONSAFEPATH"] = "1"  # or a stray file in the working folder could stand in for a library
     forkserver.set_forkserver_preload([module])
-    resource_tracker.ensure_running()  # first, as it lifts the block
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # which they inherit: this process stops them
+    resource_tracker.ensure_running()  # first, as it lifts the block on Ctrl-C
     try:
-        forkserver.ensure_running()
+        with _as_the_server_needs():
+            forkserver.ensure_running()
     except OSError:  # as when TMPDIR is too long a path for a socket; each worker then imports for itself
         return
-    finally:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     from joblib.externals.loky.backend.context import set_start_method
 
     set_start_method("forkserver", force=True)
 
 
-def start_worker(parent: int, processes: int) -> None:
+@contextmanager
+def _as_the_server_needs() -> Iterator[None]:
+    """What the process that is to be copied inherits from this one."""
+    own = os.environ.get(BLAS_THREADS)
+    os.environ[BLAS_THREADS] = "1"  # or it would start a thread for each core, in every copy too
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # this process stops them
+    try:
+        with chdir(
+            Path(__file__).parents[2]
+        ):  # or a stray file in the user's folder could pass for a library
+            yield
+    finally:
+        del os.environ[BLAS_THREADS]
+        os.environ.update({} if own is None else {BLAS_THREADS: own})
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def threads_of_each(processes: int) -> int:
+    """A worker's share of the cores, or the user's own limit if that is lower."""
     import joblib
+
+    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"))
+    share = max(int(joblib.cpu_count()) // processes, 1)
+    return min([share, *(int(limit) or share for limit in limits if limit.isdecimal())])
+
+
+def start_worker(parent: int, threads: int) -> None:
     from joblib.externals.loky import process_executor
     from threadpoolctl import threadpool_limits
 
-    # joblib gives a new process its share of the threads, but not a copy, whose libraries are loaded.
-    threads = int(os.environ.setdefault("OMP_NUM_THREADS", str(max(joblib.cpu_count() // processes, 1))))
+    # joblib gives a new process its threads, but not a copy, whose libraries are loaded.
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", BLAS_THREADS), str(threads)))
     threadpool_limits(threads)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
