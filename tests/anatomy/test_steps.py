@@ -96,18 +96,33 @@ def test_the_warp_follows_ventricles_of_over_three_times_the_size_and_does_not_f
     assert growth.min() > 0
 
 
-@pytest.mark.parametrize("brain_mm", [60, 57])
-@pytest.mark.parametrize(
-    ("bone", "ends_mm"),
-    [(0.05, [68, 200]), (0.15, [65, 69])],
-    ids=["thick", "thin, with darker air in reach"],
-)
-def test_the_skull_is_found_wherever_the_brain_ends(brain_mm, bone, ends_mm):
+def ball(brain_mm, csf, bone, ends_mm):
+    """A round head whose skull begins 62 mm from its centre; its mask; and its tissues' intensities."""
     grid = Grid((80, 80, 80), np.diag([2.0, 2, 2, 1]))
     radius = np.linalg.norm(places(grid) - 79, axis=0)
     edges = np.add.outer([brain_mm, 62, *ends_mm], [-0.5, 0.5]).ravel()
-    layers = np.interp(radius, edges, [0.7, 0.3, 0.3, bone, bone, 1, 1, 0])
+    layers = np.interp(radius, edges, [0.7, csf, csf, bone, bone, 1, 1, 0])
     head = Volume(layers.astype(np.float32), grid.affine)
-    mask = resample(head.holding(radius < brain_mm + 1), grid)
-    total = mask.data.sum() * mask.voxel_ml + beyond_mask_ml(head, mask, Levels(0.3, 0.7, 1))
+    return head, resample(head.holding(radius < brain_mm + 1), grid), Levels(csf, 0.7, 1)
+
+
+@pytest.mark.parametrize("brain_mm", [60, 57])
+@pytest.mark.parametrize(
+    "layers",
+    [(0.3, 0.05, [68, 200]), (0.3, 0.15, [65, 69]), (0.15, 0.03, [68, 200])],
+    ids=["thick", "thin, with darker air in reach", "dark CSF"],
+)
+def test_the_skull_is_found_wherever_the_brain_ends(brain_mm, layers):
+    head, mask, levels = ball(brain_mm, *layers)
+    total = mask.data.sum() * mask.voxel_ml + beyond_mask_ml(head, mask, levels)
     assert total == pytest.approx(4 / 3 * np.pi * 6.2**3, rel=0.04)
+
+
+def test_a_sequence_with_bright_csf_and_bone_finds_the_skull_to_about_half_a_voxel():
+    head, mask, levels = ball(57, 0.5, 0.25, [68, 200])
+    total = mask.data.sum() * mask.voxel_ml + beyond_mask_ml(head, mask, levels)
+    assert 10 * np.cbrt(total * 3 / 4 / np.pi) == pytest.approx(62, abs=1)
+
+
+def test_bone_as_bright_as_csf_is_not_made_up():
+    assert beyond_mask_ml(*ball(58, 0.3, 0.3, [68, 200])) is None

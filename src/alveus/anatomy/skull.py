@@ -14,17 +14,21 @@ from alveus.imaging.volume import Volume
 STEP_MM = 0.5
 DEPTHS_MM = (-3.0, 11.0)  # from the mask's edge, between which the bone is sought
 FLUID = 0.44  # CSF's usual intensity over gray matter's. A scan's own moves with its ventricles' size.
+LEEWAY = 0.12  # by which a scan's own may differ from that; beyond, its sequence is another kind
 TOLL = 0.15  # on a trough, for each mm of brighter tissue before it, lest the air pass for bone
 DARK = 0.7  # of CSF's intensity, under which a trough with its toll is bone
 FOOT = 0.2  # of the way from the trough's intensity to CSF's: a level that the brain hardly affects
 SET_BACK_MM = 0.5  # from there to the bone's surface
 GLOW = 0.18  # voxels by which bright cortex next to the bone seems to push it outward
 NEXT_TO_MM = 2.5
+LEAST_FOUND = 0.1  # of the rays
 CELL = 3  # voxels of 2 mm, within which rays are neighbours
 
 
-def beyond_mask_ml(head: Volume, mask: Volume, levels: Levels) -> float:
-    """The volume between the mask's edge and the bone, which on a bias-corrected T1 is darker than CSF."""
+def beyond_mask_ml(head: Volume, mask: Volume, levels: Levels) -> float | None:
+    """The volume from the mask's edge to the bone, if a bias-corrected T1 shows it as darker than CSF."""
+    own = levels.csf / levels.gm
+    fluid = min(max(FLUID, own - LEEWAY), own + LEEWAY)
     edge, starts, outward, areas = _rays(mask)
     fine = subdivide(crop(head, box_holding(Grid.of(head), starts.numpy(), DEPTHS_MM[1])), 1)
 
@@ -32,10 +36,10 @@ def beyond_mask_ml(head: Volume, mask: Volume, levels: Levels) -> float:
         points = transform_points(np.linalg.inv(fine.affine), starts[..., None] + outward[..., None] * depths)
         return sample(torch.from_numpy(fine.data), points) / levels.gm
 
-    gaps, found = _bone(along_rays(torch.arange(*DEPTHS_MM, STEP_MM)))
-    if not found.any():
-        return 0.0
-    cortex = (along_rays(gaps[:, None] - NEXT_TO_MM)[:, 0] - FLUID) / (1 - FLUID)
+    gaps, found = _bone(along_rays(torch.arange(*DEPTHS_MM, STEP_MM)), fluid)
+    if found.float().mean() < LEAST_FOUND:
+        return None
+    cortex = (along_rays(gaps[:, None] - NEXT_TO_MM)[:, 0] - fluid) / (1 - fluid)
     gaps -= SET_BACK_MM + GLOW * float(head.spacing.mean()) * cortex.clamp(0, 1)
     return max(float(areas @ _filled(gaps, found, edge // CELL)) / 1000, 0)
 
@@ -53,16 +57,16 @@ def _rays(mask: Volume) -> tuple[Tensor, ...]:
     return edge, starts, outward, slope * (3 * soft.voxel_ml * 1000 / 0.3)
 
 
-def _bone(profiles: Tensor) -> tuple[Tensor, Tensor]:
+def _bone(profiles: Tensor, fluid: float) -> tuple[Tensor, Tensor]:
     """Each ray's depth at the foot of its darkest trough, and whether that is dark enough for bone."""
-    brighter = (profiles - profiles.cummin(1).values.clamp(min=FLUID)).clamp(min=0)
+    brighter = (profiles - profiles.cummin(1).values.clamp(min=fluid)).clamp(min=0)
     cost, trough = (profiles + TOLL * STEP_MM * brighter.cumsum(1)).min(1, keepdim=True)
     darkest = profiles.gather(1, trough)
-    above = profiles - (darkest + FOOT * (FLUID - darkest).clamp(min=0))
+    above = profiles - (darkest + FOOT * (fluid - darkest).clamp(min=0))
     first = (above <= 0).float().argmax(1, keepdim=True)
     before, after = above.gather(1, (first - 1).clamp(min=0)), above.gather(1, first)
     steps = first + after / (before - after + 1e-6) * (first > 0)
-    return DEPTHS_MM[0] + STEP_MM * steps[:, 0], cost[:, 0] < DARK * FLUID
+    return DEPTHS_MM[0] + STEP_MM * steps[:, 0], cost[:, 0] < DARK * fluid
 
 
 def _filled(gaps: Tensor, found: Tensor, cells: Tensor) -> Tensor:

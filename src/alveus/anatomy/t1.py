@@ -32,6 +32,7 @@ from alveus.runtime.memory import reusing_memory
 
 HEAD_MARGIN_MM = 12  # kept around the template's box
 STRIPPED = "Its skull has been removed, so icv_ml and csf_ml hold only what the stripping left."
+NO_BONE = "No bone darker than CSF was found, so icv_ml and csf_ml end at the brain's mask and are too small."
 
 
 @contextmanager
@@ -66,7 +67,8 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
     head = crop(matched.head, box)
     head = head.holding((head.data / seen.bias.on(Grid.of(head))).clip(0, 100))
     # All within the skull that is not brain is CSF, also where the mask stops short of the bone.
-    totals["csf_ml"] += beyond_mask_ml(head, matched.mask, seen.levels)
+    gap = beyond_mask_ml(head, matched.mask, seen.levels)
+    totals["csf_ml"] += gap or 0
     known = ventricle_volumes(matched.brain, levels, warp, from_mni)
     known |= hippocampus_volumes(matched.toned, warp, from_mni) if matched.toned else {}
     regions = region_volumes(modulated, default_atlas(), known)
@@ -81,7 +83,7 @@ def measure(name: str, matched: Registered, native_grid: Grid, warnings: tuple[s
         native_grid=native_grid,
         quality=rating.score,
         from_mni=from_mni,
-        warnings=[*warnings, *pose_warnings(from_mni), *_skull_warnings(matched), *rating.warnings],
+        warnings=[*warnings, *pose_warnings(from_mni), *_skull_warnings(matched, gap), *rating.warnings],
         measures={"icv_ml": sum(totals.values()), **totals, **regions},
         grades=rating.grades,
     )
@@ -96,9 +98,11 @@ def _tissues(matched: Registered, levels: Levels, unwarp: Volume) -> dict[str, V
     return {"gm": mask.holding(gm), "wm": mask.holding(wm), "csf": mask.holding(mask.data - gm - wm)}
 
 
-def _skull_warnings(matched: Registered) -> tuple[str, ...]:
+def _skull_warnings(matched: Registered, gap: float | None) -> tuple[str, ...]:
     head, mask = (volume.data[::2, ::2, ::2] for volume in (matched.head, matched.mask))
-    return (STRIPPED,) * int(np.count_nonzero(head > 0.1) < 1.15 * np.count_nonzero(mask))
+    if np.count_nonzero(head > 0.1) < 1.15 * np.count_nonzero(mask):
+        return (STRIPPED,)
+    return (NO_BONE,) if gap is None else ()
 
 
 def _findings(matched: Registered, seen: Survey) -> Findings:
