@@ -1,6 +1,7 @@
 import os
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,14 @@ def test_a_bad_item_fails_alone_and_order_is_kept(jobs):
 def test_only_long_work_goes_to_other_processes(seconds, stays):
     workers = run_jobs(process_id, range(4), "", Compute(jobs=2), seconds)
     assert [worker == os.getpid() for worker in workers] == [stays] * 4
+
+
+def test_workers_follow_the_caller_to_another_folder(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "weights").write_text(name)
+        monkeypatch.chdir(tmp_path / name)
+        assert run_jobs(Path.read_text, [Path("weights")] * 2, "", Compute(jobs=2)) == [name] * 2
 
 
 def test_this_process_works_while_its_workers_do(tmp_path):

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from math import inf
+from pathlib import Path
 from typing import TypeVar
 
 from alveus.runtime.compute import Compute
@@ -58,6 +59,13 @@ def _attempt(function: Callable[[T], R], index: int, item: T) -> tuple[int, R | 
         return index, error.with_traceback(None)  # whose frames would keep the scan in memory
 
 
+def _attempt_in(folder: Path, function: Callable[[T], R], index: int, item: T) -> tuple[int, R | ScanError]:
+    """In the caller's working folder, as a setting may name a file there, and a worker began elsewhere."""
+    with suppress(OSError):  # on a machine that does not see it
+        os.chdir(folder)
+    return _attempt(function, index, item)
+
+
 def _here(function: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R | ScanError]]:
     with reusing_memory():
         for index, item in enumerate(items):
@@ -99,7 +107,8 @@ def _dispatch(
     tied = {"initializer": start_worker, "initargs": (os.getpid(), threads)}
     with parallel_config("loky", inner_max_num_threads=threads):
         parallel = Parallel(processes, return_as="generator_unordered", batch_size=1, **tied)
-    return parallel(delayed(_attempt)(function, *each) for each in items.items())
+    attempt = partial(_attempt_in, Path.cwd(), function)
+    return parallel(delayed(attempt)(*each) for each in items.items())
 
 
 @contextmanager
@@ -125,9 +134,8 @@ def _on_cluster(
         ) from error
     with client:
         # As one callable, since Dask would look into the arguments and take their dataclasses apart.
-        futures = {
-            client.submit(partial(_attempt, function, *each), pure=False): each[0] for each in items.items()
-        }
+        attempt = partial(_attempt_in, Path.cwd(), function)
+        futures = {client.submit(partial(attempt, *each), pure=False): each[0] for each in items.items()}
         for future in as_completed(futures, loop=client.loop):
             try:
                 yield future.result()

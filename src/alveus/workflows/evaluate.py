@@ -42,7 +42,7 @@ def evaluate(
     reading, compute = split_options(options, ReadOptions, Compute)
     compute.torch_device()
     require_not_a_run(out := Path(out).absolute())
-    models = open_models(Path(run), [method] if isinstance(method, str) else method, every=True)
+    models = open_models(Path(run).absolute(), [method] if isinstance(method, str) else method, every=True)
     main = max(models, key=lambda model: (model.needs_pet, not isinstance(model.method, AgeSex)))
     found = read_cohort(Path(cohort), reading_for(main, [Path(cohort)], reading))
     grouping = choose_classes(found.table["label"], classes) if classes else main.card.classes

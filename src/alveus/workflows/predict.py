@@ -38,8 +38,8 @@ def predict(
     """The table that is written to predictions.tsv. The options are the fields of ReadOptions and Compute."""
     reading, compute = split_options(options, ReadOptions, Compute)
     compute.torch_device()
-    require_not_a_run(out := Path(out))
-    (model,) = open_models(Path(run), [method] if method else [])
+    require_not_a_run(out := Path(out).absolute())
+    (model,) = open_models(Path(run).absolute(), [method] if method else [])
     if report:  # only then is anything imported for it
         from alveus.workflows.scan_reports import choose_explainer, write_reports
 
