@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from onnx.reference import ReferenceEvaluator
 from PIL import Image
 from torch.testing import assert_close
 
@@ -15,6 +16,7 @@ from alveus.methods.registry import check_methods, find_method
 from alveus.methods.settings import with_settings
 from alveus.runtime.errors import AlveusError
 from alveus.training.loop import channels_last
+from alveus.workflows.run_folder import open_models
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-network.md"
 OTHERS = """
@@ -33,6 +35,9 @@ def normed(classes):
     depthwise = nn.Conv3d(4, 4, 3, padding=1, groups=4)
     layers = [nn.Conv3d(1, 4, 2, 2), nn.BatchNorm3d(4), nn.ReLU(), depthwise, nn.Conv3d(4, 3, 1, 2)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(3, classes))
+
+def maximal(classes):
+    return nn.Sequential(nn.AdaptiveMaxPool3d(3), nn.Flatten(), nn.Linear(27, classes))
 
 def wrong(classes):
     return nn.Sequential(nn.Flatten(), nn.LazyLinear(7))
@@ -64,9 +69,21 @@ def test_the_documented_network_trains_in_workers_and_predicts_only_when_named(m
         alveus.predict("run", [maps_cohort], "out", report=False)
     assert len(alveus.predict("run", [maps_cohort], "out", method="nets:Small", report=False)) == 20
 
+    (model,) = open_models(Path("run"), ["nets:Small"])
+    views = torch.rand(3, 16, 16, 16, generator=torch.Generator().manual_seed(0))
+    exported = ReferenceEvaluator(str(alveus.export("run", "small.onnx", method="nets:Small")))
+    expected = np.mean([each(views).softmax(1).detach() for each in model.classifiers], axis=0)
+    np.testing.assert_allclose(exported.run(None, {"input_0": views.numpy()})[0], expected, rtol=1e-3)
+
     Path("nets.py").write_text(Path("nets.py").read_text() + "# edited\n")
     with pytest.raises(AlveusError, match="other scans, labels or settings"):
         alveus.train(maps_cohort, "run", **options)
+
+
+def test_a_layer_that_onnx_lacks_is_named(maps_cohort):
+    alveus.train(maps_cohort, "run", method="others:maximal", folds=2, epochs=1, set=["size=8"], jobs=1)
+    with pytest.raises(AlveusError, match=r"as ONNX.*adaptive_max_pool3d"):
+        alveus.export("run", "maximal.onnx", method="others:maximal")
 
 
 def test_the_quicker_layers_learn_and_export_as_torchs_own_would():

@@ -20,6 +20,12 @@ def test_it_averages_as_torch_does(stock, shape, size):
     assert_close(QUICKER[stock](size)(x), stock(size)(x))
 
 
+def test_it_exports_overlapping_cells_as_torch_averages_them():
+    x = torch.randn(2, 3, 7, 5, 2, generator=torch.Generator().manual_seed(0))
+    exported = torch.export.export(QUICKER[nn.AdaptiveAvgPool3d]((4, None, 3)), (x,))
+    assert_close(exported.module()(x), nn.AdaptiveAvgPool3d((4, None, 3))(x))
+
+
 def test_its_gradient_has_the_channels_last():
     x = torch.ones(2, 3, 4, 5, 6, requires_grad=True)
     (gradient,) = torch.autograd.grad(QUICKER[nn.AdaptiveAvgPool3d](1)(x).square().sum(), x)
