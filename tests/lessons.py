@@ -1,5 +1,6 @@
 """A small classification problem, importable by the processes of distributed training."""
 
+import os
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,11 @@ def read(values, row):
 
 def jitter(inputs):
     return [batch + 0.1 * torch.randn_like(batch) for batch in inputs]
+
+
+def sign(folder, inputs):
+    (folder / str(os.getpid())).touch()
+    return inputs
 
 
 def lesson(augment=jitter):

@@ -1,12 +1,11 @@
-import errno
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from alveus.cli.main import run
 from tests.cohorts import read
+from tests.full_disk import files_of_at_most
 
 
 def test_help_imports_nothing_heavy():
@@ -44,18 +43,9 @@ def test_a_failed_scan_gives_status_1_and_is_listed(maps_run, maps_cohort, tmp_p
 
 def test_a_full_disk_is_named_and_the_same_command_resumes(maps_run, maps_cohort, tmp_path, capsys):
     command = ["train", str(maps_cohort), "--out", str(tmp_path), "--folds", "4"]
-    write, room = Path.write_bytes, [3_000_000]
-
-    def limited(path, data):
-        room[0] -= len(data)
-        if room[0] < 0:
-            write(path, data[:10])
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, data)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Path, "write_bytes", limited)
-        assert run(command) == 2
-    assert "disk is full" in capsys.readouterr().err
+    for size, more in [(100_000, ["--cache", str(tmp_path / "empty")]), (100_000, []), (1_000_000, [])]:
+        with files_of_at_most(size):
+            assert run([*command, "--jobs", "1", *more]) == 2
+        assert "disk is full" in capsys.readouterr().err
     assert run(command) == 0
     assert read(tmp_path / "linear/predictions.tsv").equals(read(maps_run.folder / "linear/predictions.tsv"))

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -13,7 +14,8 @@ from alveus.runtime.errors import AlveusError
 from alveus.training.classification import Classification
 from alveus.training.loop import Sitting, batches, train_network
 from alveus.training.recipe import Recipe
-from tests.lessons import jitter, labelled, lesson, network
+from tests.full_disk import files_of_at_most
+from tests.lessons import jitter, labelled, lesson, network, sign
 
 RECIPE = Recipe(epochs=6, batch=8, learning_rate=0.03)
 
@@ -72,11 +74,21 @@ def test_a_damaged_checkpoint_changes_nothing(tmp_path):
     assert_close(trained(tmp_path)[0].state_dict(), expected.state_dict(), rtol=0, atol=0)
 
 
+def test_a_checkpoint_that_does_not_fit_is_the_systems_error(tmp_path):
+    wide = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 5000), torch.nn.Linear(5000, 2))
+    with files_of_at_most(100_000), pytest.raises(OSError, match="too large"):
+        train_network(wide, lesson(), RECIPE, Sitting("test", (0,), tmp_path, Compute(device="cpu")))
+    assert not list(tmp_path.iterdir())
+
+
 def test_two_processes_learn_what_one_does(tmp_path):
     even = Classification(labelled({"CN": 16, "AD": 8}, 0), lesson().validation)
     recipe = replace(RECIPE, optimiser="sgd")
     alone, _ = trained(tmp_path / "alone", even, recipe, plain=True)
-    together, _ = trained(tmp_path / "together", even, recipe, plain=True, ddp=2)
+    (signed := tmp_path / "processes").mkdir()
+    signing = replace(even, augment=partial(sign, signed))
+    together, _ = trained(tmp_path / "together", signing, recipe, plain=True, ddp=2)
+    assert len(list(signed.iterdir())) == 2
     assert_close(together.state_dict(), alone.state_dict())
     assert not torch.allclose(alone[1].weight, network(plain=True)[1].weight, atol=0.01)
 

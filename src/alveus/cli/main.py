@@ -32,10 +32,10 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:  # as in `alveus methods | head`
         return 0
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return _stop(
-                f"The disk is full{f' at {error.filename}' if error.filename else ''}. Free some space, "
-                "or move the cache with --cache; the same command then resumes."
+                f"The disk is full{f' at {error.filename}' if error.filename else ''} ({error.strerror}). "
+                "Free some space, or move the cache with --cache; the same command then resumes."
             )
         if error.filename is None:
             raise

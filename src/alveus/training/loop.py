@@ -139,9 +139,16 @@ def _train(
             saved = {"best": best, "history": history}
             if len(history) < recipe.epochs:
                 saved |= {"network": state, "moments": optimiser.state}
-            with whole(path) as temporary, temporary.open("wb") as stream:
-                torch.save(saved, stream)
+            _save(saved, path)
     fabric.barrier()
+
+
+def _save(checkpoint: dict[str, Any], path: Path) -> None:
+    with whole(path) as temporary, temporary.open("wb") as stream:
+        try:
+            torch.save(checkpoint, stream)
+        except RuntimeError as error:  # torch hides a full disk behind its failure to close the file
+            raise error.__context__ or error from None
 
 
 def _is_intact(checkpoint: Path) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from alveus.evaluation.fingerprints import FINGERPRINT_VERSION
 from alveus.evaluation.identity import near_pairs
@@ -26,7 +26,7 @@ def save_people(run: Path, people: People) -> None:
     rows = people.scans.rows
     known = {"version": FINGERPRINT_VERSION, "scans": rows[["path", "given_subject"]].to_dict("list")}
     with whole(run / FINGERPRINTS) as partial:
-        save_file(people.fingerprints, partial, {"known": to_json(known)})
+        partial.write_bytes(save(people.fingerprints, {"known": to_json(known)}))
     write_table(run / "merged.tsv", people.pairs)
 
 
