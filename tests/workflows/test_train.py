@@ -86,6 +86,18 @@ def test_a_finished_run_is_replaced_only_when_asked(maps_run, maps_cohort, tmp_p
     assert len(list(run.glob("linear/model/fold-*"))) == 2
 
 
+def test_a_damaged_run_can_be_overwritten_but_not_a_newer_one(maps_run, maps_cohort, tmp_path):
+    run = shutil.copytree(maps_run.folder, tmp_path / "run")
+    (run / "run.json").write_text('{"format": 99}')
+    with pytest.raises(AlveusError, match="Upgrade"):
+        alveus.train(maps_cohort, run, folds=2, overwrite=True)
+    (run / "run.json").write_text('{"form')
+    with pytest.raises(AlveusError, match=r"damaged.*--overwrite"):
+        alveus.train(maps_cohort, run, folds=2)
+    alveus.train(maps_cohort, run, folds=2, overwrite=True)
+    assert len(list(run.glob("linear/model/fold-*"))) == 2
+
+
 def test_two_commands_cannot_share_a_run(maps_cohort, tmp_path):
     with alone_in(tmp_path), pytest.raises(AlveusError, match="Another alveus"):
         alveus.train(maps_cohort, tmp_path)

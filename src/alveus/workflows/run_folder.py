@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from alveus.evaluation.decisions import probability_columns
-from alveus.runtime.errors import AlveusError
+from alveus.runtime.errors import AlveusError, DamagedError
 from alveus.runtime.files import PARTIAL, read_json, write_json, write_table
 from alveus.workflows.outputs import CARD, RECORD
 from alveus.workflows.saved_model import Model, load_model, read_versioned
@@ -77,7 +77,7 @@ def earlier_record(run: Path, identity: str, overwrite: bool) -> dict[str, Any] 
         if (run / "report.html").exists() and not overwrite:
             raise AlveusError(f"{run} holds another command's report. Give another --out, or --overwrite.")
         return None
-    record = read_versioned(run / RECORD, FORMAT)
+    record = _replaceable_record(run) if overwrite else read_versioned(run / RECORD, FORMAT)
     if record.get("identity") == identity:
         return record
     if not overwrite:
@@ -92,12 +92,20 @@ def earlier_record(run: Path, identity: str, overwrite: bool) -> dict[str, Any] 
 def begin(run: Path, record: dict[str, Any]) -> None:
     """Record a new run, after clearing away an overwritten one's files, and no others."""
     if (run / RECORD).exists():
-        old = read_versioned(run / RECORD, FORMAT)
+        old = _replaceable_record(run) or {"format": FORMAT, "methods": record["methods"]}
         write_json(run / RECORD, old | {"finished": False, "identity": None})  # in case of a kill meanwhile
         for name in old["methods"]:
             shutil.rmtree(method_folder(run, name), ignore_errors=True)
         (run / "report.html").unlink(missing_ok=True)
     write_json(run / RECORD, {"format": FORMAT, "finished": False, **record})
+
+
+def _replaceable_record(run: Path) -> dict[str, Any]:
+    """Empty if it is damaged. One of a newer format is still refused."""
+    try:
+        return read_versioned(run / RECORD, FORMAT)
+    except DamagedError:
+        return {}
 
 
 def finish(run: Path, failed: pd.DataFrame) -> None:

@@ -19,7 +19,7 @@ from alveus.methods.method import Method, Task
 from alveus.methods.registry import find_method, is_custom
 from alveus.methods.settings import from_tree
 from alveus.runtime.cache import content_digest, digest
-from alveus.runtime.errors import AlveusError
+from alveus.runtime.errors import AlveusError, DamagedError
 from alveus.runtime.files import PARTIAL, read_json, to_json, whole, write_json
 from alveus.views.scans import VIEW_VERSION, Scans, View
 from alveus.workflows.outputs import CARD
@@ -144,5 +144,7 @@ def _preparation(task: Task) -> dict[str, int]:
     return versions
 
 
-def _damaged(path: Path) -> AlveusError:
-    return AlveusError(f"{path} is missing, damaged or edited. Restore it from a copy, or train again.")
+def _damaged(path: Path) -> DamagedError:
+    return DamagedError(
+        f"{path} is missing, damaged or edited. Restore it from a copy, or train again with --overwrite."
+    )
