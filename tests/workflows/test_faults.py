@@ -32,7 +32,7 @@ def undisturbed(maps_cohort, tmp_path_factory):
 
 
 def test_a_killed_command_resumes(undisturbed, maps_cohort, tmp_path):
-    steps = np.random.default_rng(0).integers(3, 7, size=2)  # ten steps in all, so both folds are hit
+    steps = np.random.default_rng(0).integers(3, 7, size=2)  # one falls in each fold
     (tmp_path / "kills").write_text("\n".join(map(str, steps)))
     command = [sys.executable, "-m", "alveus", "train", maps_cohort, "--out", tmp_path / "run"]
     command += f"--method {METHOD} --folds 2 --epochs 5 --set size=16 --jobs 1 --precision fp32".split()
@@ -44,6 +44,28 @@ def test_a_killed_command_resumes(undisturbed, maps_cohort, tmp_path):
     with pytest.raises(AlveusError, match="an unfinished run with other"):
         alveus.train(maps_cohort, tmp_path / "run", **OPTIONS | {"epochs": 6})
     assert alveus.train(maps_cohort, tmp_path / "run", **OPTIONS).predictions().equals(undisturbed)
+
+
+def test_a_command_killed_from_outside_at_random_points_resumes(maps_cohort, tmp_path):
+    """Two workers share three folds, so one fold changes hands. The cache starts empty."""
+    options = {"env": os.environ | {"OMP_NUM_THREADS": "1"}, "cwd": ROOT}
+
+    def start(name):
+        command = [sys.executable, "-m", "alveus", "train", maps_cohort, "--out", tmp_path / name / "run"]
+        command += f"--method {METHOD} --folds 3 --epochs 30 --set size=16 --jobs 2 --precision fp32".split()
+        return subprocess.Popen([*command, "--cache", tmp_path / name / "cache"], **options)
+
+    random = np.random.default_rng(0)
+    for stage in ("cache", "run/.unfinished/*/epoch.pt", "run/tests*/model"):
+        process = start("killed")
+        while not any(tmp_path.glob(f"killed/{stage}")) and process.poll() is None:
+            time.sleep(0.005)
+        time.sleep(random.uniform(0, 0.1))
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert start("killed").wait() == start("calm").wait() == 0
+    killed, calm = (sorted(tmp_path.glob(f"{name}/run/*/predictions.tsv")) for name in ("killed", "calm"))
+    assert len(calm) == 3 and [file.read_text() for file in killed] == [file.read_text() for file in calm]
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(undisturbed, maps_cohort, tmp_path):

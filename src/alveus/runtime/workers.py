@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from importlib import import_module
 from math import inf
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def fork_workers_from(module: str) -> None:
     from joblib.externals.loky.backend.context import set_start_method
 
     set_start_method("forkserver", force=True)
+    with _ctrl_c_held():  # torch aborts the process if its import is interrupted
+        import_module("torch")
 
 
 @contextmanager
@@ -40,15 +43,21 @@ def _as_the_server_needs() -> Iterator[None]:
     """What the process that is to be copied inherits from this one."""
     own = os.environ.get(BLAS_THREADS)
     os.environ[BLAS_THREADS] = "1"  # or it would start a thread for each core, in every copy too
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # this process stops them
+    package_root = Path(__file__).parents[2]  # as a stray file in the user's folder could pass for a library
     try:
-        with chdir(
-            Path(__file__).parents[2]
-        ):  # or a stray file in the user's folder could pass for a library
+        with _ctrl_c_held(), chdir(package_root):  # this process stops them
             yield
     finally:
         del os.environ[BLAS_THREADS]
         os.environ.update({} if own is None else {BLAS_THREADS: own})
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
