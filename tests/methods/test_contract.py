@@ -7,7 +7,6 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 import torch
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from alveus.anatomy.synthetic_cohort import write_synthetic_cohort
 from alveus.cohort.options import ReadOptions
@@ -17,6 +16,7 @@ from alveus.methods.registry import find_method, variants
 from alveus.methods.settings import from_tree, with_settings
 from alveus.runtime.compute import Compute
 from alveus.training.loop import Sitting
+from alveus.training.optimiser import Optimiser
 from alveus.views.loading import make_ready
 from alveus.workflows.options import TrainOptions
 from alveus.workflows.study import open_study
@@ -38,25 +38,26 @@ def study(tmp_path_factory):
 
 
 @pytest.fixture
-def last_gradients():
+def last_gradients(monkeypatch):
     """For each parameter that an optimiser holds, whether it had a gradient at its third step or later.
 
     One that float32 cannot tell from zero beside the step's largest is a rounding error, and does not count.
     """
-    steps, learning = Counter(), {}
+    steps, learning, step = Counter(), {}, Optimiser.step
 
-    def note(optimiser, *_):
+    def note(optimiser, rate):
         steps[optimiser] += 1
-        parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        parameters = optimiser.parameters
         sizes = [0 if each.grad is None else each.grad.abs().max().item() for each in parameters]
         rounding = torch.finfo(torch.float32).eps * max(sizes)
         for parameter, size in zip(parameters, sizes, strict=True):
             learning[parameter] = learning.get(parameter, False) or (
                 steps[optimiser] >= 3 and size > rounding
             )
+        step(optimiser, rate)
 
-    with register_optimizer_step_pre_hook(note):
-        yield learning
+    monkeypatch.setattr(Optimiser, "step", note)
+    return learning
 
 
 @pytest.mark.parametrize(("name", "recipe"), CASES)
@@ -72,6 +73,7 @@ def test_it_learns_saves_loads_and_predicts_the_same(name, recipe, study, last_g
     sitting.reseed()
 
     fit = method.fit(task, scans.where(~held), scans.where(held), sitting)
+    assert last_gradients or not fit.history
     names = {parameter: path for path, parameter in fit.network.named_parameters()}
     idle = [names.get(parameter, str(parameter.shape)) for parameter, ok in last_gradients.items() if not ok]
     assert [path for path in idle if not re.search(INERT.get(type(method).__name__, "$^"), path)] == []
