@@ -62,6 +62,8 @@ def row_logits(networks: Sequence[nn.Module], views: tuple[View, ...], scans: Sc
         each = [scans.read(views, position) for position in range(start, min(start + size, len(scans)))]
         inputs = [torch.from_numpy(np.stack(arrays)).to(device).float() for arrays in zip(*each, strict=True)]
         logits.append(torch.stack([network(*inputs).cpu() for network in networks]))
+    for network in networks:
+        network.cpu()
     return torch.cat(logits, dim=1).double().numpy()
 
 
