@@ -24,7 +24,8 @@ def brain_odds(head: Volume, grid: Grid, compute: Compute) -> Volume:
     """
     view = resample(head, grid).data
     low, high = np.percentile(view[::3, ::3, ::3], [0.5, 99.5])
-    image = torch.from_numpy(view).to(compute.torch_device()).sub_(low).div_(high - low + 1e-30).clamp_(0, 1)
+    image = torch.from_numpy(view).to(compute.anatomy_device())
+    image = image.sub_(low).div_(high - low + 1e-30).clamp_(0, 1)
     image = 0.449 + 0.226 * (image - image.mean()) / (image.std() + 1e-6)  # as the network was trained
     with torch.inference_mode():
         odds = _network(compute)(image).div_(2 * SURE).add_(0.5).clamp_(0, 1).cpu().numpy()
@@ -45,4 +46,4 @@ def _network(compute: Compute) -> BrainMaskNet:
     with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's random numbers
         network = BrainMaskNet()
     network.load_state_dict(weights)
-    return network.to(compute.torch_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network.to(compute.anatomy_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

@@ -79,7 +79,7 @@ def register(name: str, head: Volume, compute: Compute) -> Registered:
     if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
         size = " x ".join(f"{side:.3g}" for side in extent)
         raise failure(name, f"its header says that it spans {size} mm, which is no head's size")
-    found, device = find_brain(head, compute), compute.torch_device()
+    found, device = find_brain(head, compute), compute.anatomy_device()
     if not found.fit > LEAST_FIT:
         raise failure(name, NO_T1)
     inside = 2 * np.argwhere(found.odds.data[::2, ::2, ::2] > 0.5).T

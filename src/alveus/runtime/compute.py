@@ -63,11 +63,17 @@ class Compute:
         import torch
 
         if self.device == "auto":
-            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+            return exact(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
         try:
-            return torch.empty(0, device=self.device).device
+            return exact(torch.empty(0, device=self.device).device)
         except (RuntimeError, AssertionError, ImportError) as error:
             raise AlveusError(f"--device {self.device} is not available here. Try --device cpu.") from error
+
+    def anatomy_device(self) -> torch.device:
+        """A GPU only if asked for, as a process for each core could use up its memory."""
+        import torch
+
+        return torch.device("cpu") if self.device == "auto" else self.torch_device()
 
     def uses_bf16(self) -> bool:
         """Whether to compute in bfloat16, which is slower than fp32 on hardware that only emulates it."""
@@ -78,6 +84,19 @@ class Compute:
         if self.torch_device().type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return self.torch_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def exact(device: torch.device) -> torch.device:
+    """By default a GPU rounds fp32 convolutions to 10 bits, and sums in whatever order its threads end.
+    This stops both, for the whole process."""
+    import torch
+
+    if device.type == "cuda" and not torch.are_deterministic_algorithms_enabled():
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    if device.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False
+    return device
 
 
 def wait_briefly() -> None:

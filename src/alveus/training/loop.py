@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from alveus.runtime.compute import Compute
+from alveus.runtime.compute import Compute, exact
 from alveus.runtime.errors import AlveusError
 from alveus.runtime.files import whole
 from alveus.runtime.memory import reusing_memory
@@ -98,7 +98,7 @@ def batches(examples: np.ndarray, size: int, devices: int = 1) -> list[np.ndarra
 def _train(
     fabric: Any, network: nn.Module, lesson: Lesson, recipe: Recipe, sitting: Sitting, path: Path
 ) -> None:
-    network.to(fabric.device)
+    network.to(exact(fabric.device))
     saved = torch.load(path, "cpu", weights_only=True) if _is_intact(path) else {}
     history, best = saved.get("history", []), saved.get("best", {})
     if "network" in saved:
