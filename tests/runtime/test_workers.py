@@ -68,6 +68,7 @@ def test_they_end_when_their_command_is_killed(first, tmp_path):
         assert command.communicate(timeout=10)[0] == ""  # whose pipe any worker would hold open
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_them_without_a_word(tmp_path):
     script = """
 fork_workers_from("wave")

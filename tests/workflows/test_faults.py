@@ -87,6 +87,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(undisturbed, maps_
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Workers are forked only there")
+@pytest.mark.usefixtures("ctrl_c")
 def test_forked_workers_stop_quietly_at_ctrl_c_and_give_the_same_result(undisturbed, maps_cohort, tmp_path):
     command = [sys.executable, "-m", "alveus", "train", maps_cohort, "--out", tmp_path / "run"]
     command += f"--method {METHOD} --folds 2 --epochs 5 --set size=16 --jobs 2 --precision fp32".split()
