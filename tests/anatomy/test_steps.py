@@ -126,3 +126,12 @@ def test_a_sequence_with_bright_csf_and_bone_finds_the_skull_to_about_half_a_vox
 
 def test_bone_as_bright_as_csf_is_not_made_up():
     assert beyond_mask_ml(*ball(58, 0.3, 0.3, [68, 200])) is None
+
+
+def test_the_jacobian_is_the_determinant_of_numpys_gradients():
+    field = np.random.default_rng(0).normal(size=(3, 7, 6, 5)).astype(np.float32)
+    slopes = np.moveaxis(np.gradient(field, 2.5, axis=(1, 2, 3)), (0, 1), (-1, -2))
+    slopes[[0, -1], ..., 0] = slopes[:, [0, -1], ..., 1] = slopes[:, :, [0, -1], :, 2] = 0
+    np.testing.assert_allclose(
+        jacobian(torch.from_numpy(field), 2.5), np.linalg.det(np.eye(3) + slopes), atol=1e-5
+    )

@@ -53,14 +53,26 @@ def test_coarsening_keeps_the_amount_and_does_not_alias():
     assert np.ptp(coarse.data[2:-2]) < 0.02
 
 
-def test_sampling_does_not_depend_on_the_number_of_threads():
-    image, points = torch.from_numpy(noise().data), 8 * torch.rand(3, 30_001)
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    found = sample(torch.stack([image, -image]), points)
-    torch.set_num_threads(before)
-    expected = ndimage.map_coordinates(image.numpy(), points.numpy(), order=1)
+@pytest.mark.parametrize("on_cpu", [True, False])
+@pytest.mark.parametrize("nearest", [False, True])
+@pytest.mark.parametrize(("outside", "mode"), [("border", "nearest"), ("zeros", "grid-constant")])
+@pytest.mark.parametrize("shape", [(14, 11, 9), (5, 1, 2)])
+def test_sampling_matches_scipy_within_and_beyond_the_edges(
+    on_cpu, nearest, outside, mode, shape, monkeypatch
+):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", on_cpu)  # if not, it takes a GPU's path
+    image = torch.from_numpy(noise(shape=shape).data)
+    points = np.random.default_rng(0).uniform(-2, np.add(shape, 1), (3001, 3)).astype(np.float32).T
+    points[:, :3] = np.transpose([(0, 0, 0), np.subtract(shape, 1), shape])
+    found = sample(torch.stack([image, -image]), torch.from_numpy(points), nearest=nearest, outside=outside)
+    expected = ndimage.map_coordinates(image.numpy(), points, order=1 - nearest, mode=mode)
     np.testing.assert_allclose(found, [expected, -expected], atol=1e-5)
+
+
+def test_points_that_are_nowhere_are_outside():
+    points = torch.tensor([np.nan, np.inf, -np.inf, 1e30, -1e30]).expand(3, -1)
+    assert sample(torch.ones(4, 5, 6), points).tolist() == [1] * 5
+    assert sample(torch.ones(4, 5, 6), points, outside="zeros").tolist() == [0] * 5
 
 
 def test_a_linear_field_is_exact_between_its_nodes_and_has_its_slope():

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from alveus.anatomy.template import mni_grid
-from alveus.imaging.fields import gradient, lattice, regrid, sample
+from alveus.imaging.fields import lattice, regrid, sample
 from alveus.imaging.resample import Grid, coarsen, resample
 from alveus.imaging.volume import Volume
 
@@ -77,8 +77,8 @@ def invert(warp: Volume) -> Volume:
 
 def jacobian(field: Tensor, spacing_mm: float) -> Tensor:
     """How many times larger each voxel is after the displacement."""
-    rows = gradient(field / spacing_mm)
-    for axis in range(3):
-        rows[axis, axis] += 1
-    (a, b, c), (d, e, f), (g, h, i) = rows
-    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+    from alveus.imaging.fields_cpu import determinants
+
+    growth = field.new_empty(field.shape[1:])
+    determinants(field.contiguous().numpy(), float(spacing_mm), growth.numpy())
+    return growth

@@ -59,7 +59,7 @@ def find_warp(brain: Volume, levels: Levels, from_mni: np.ndarray, device: torch
     for stage in stages:
         field, grid = regrid(field, grid.affine, mni_grid(stage.spacing_mm)), mni_grid(stage.spacing_mm)
         _run(stage, field, brain, from_mni)
-    return Volume(_unfolded(field, stages[-1].spacing_mm).cpu().numpy(), grid.affine)
+    return Volume(_unfolded(field.cpu(), stages[-1].spacing_mm).numpy(), grid.affine)
 
 
 def near_hippocampi(head: Volume, mask: Volume, levels: Levels, from_mni: np.ndarray) -> Volume:
@@ -85,7 +85,7 @@ def settle_hippocampi(warp: Volume, toned: Volume, from_mni: np.ndarray, device:
     """The warp, refined on what `near_hippocampi` gave."""
     field = torch.tensor(warp.data, device=device)
     _run(MEDIAL_TEMPORAL, field, toned, from_mni)
-    return warp.holding(_unfolded(field, MEDIAL_TEMPORAL.spacing_mm).cpu().numpy())
+    return warp.holding(_unfolded(field.cpu(), MEDIAL_TEMPORAL.spacing_mm).numpy())
 
 
 def _like_template(brain: Volume, levels: Levels, tissues: tuple[str, ...]) -> Volume:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, pad
+from torch.nn.functional import grid_sample
 
 from alveus.imaging.filters import along_axes, gaussian_matrix
 from alveus.imaging.resample import Grid, linear_matrix
@@ -28,24 +28,25 @@ def transform_points(affine: np.ndarray, points: Tensor) -> Tensor:
 
 def sample(image: Tensor, points: Tensor, *, nearest: bool = False, outside: str = "border") -> Tensor:
     """The image's values at the points, trilinear. `outside` is "border" or "zeros"."""
-    channels = image.reshape(1, -1, *image.shape[-3:])
-    flat = points.reshape(3, -1)
-    count = flat.shape[1]
-    # On a CPU, grid_sample gives each thread whole members of the batch, so the points are dealt into one.
-    parts = torch.get_num_threads() if image.is_cpu and count > 20_000 else 1
-    sizes = points.new_tensor(image.shape[-3:])
-    to_unit = torch.diag(2 / sizes).flip(0)  # grid_sample wants z, y, x, each from -1 to 1
-    unit = torch.addmm((1 / sizes - 1).flip(0)[:, None], to_unit, flat)
-    if count % parts:
-        unit = pad(unit, (0, -count % parts))
-    values = grid_sample(
-        channels.expand(parts, -1, -1, -1, -1),
-        unit.view(3, parts, 1, 1, -1).permute(1, 2, 3, 4, 0),
-        mode="nearest" if nearest else "bilinear",
-        padding_mode=outside,
-        align_corners=False,
+    look_up = _sample_compiled if image.is_cpu else _sample_by_torch
+    values = look_up(image.reshape(-1, *image.shape[-3:]), points.reshape(3, -1), nearest, outside)
+    return values.view(*image.shape[:-3], *points.shape[1:])
+
+
+def _sample_compiled(image: Tensor, points: Tensor, nearest: bool, outside: str) -> Tensor:
+    from alveus.imaging.fields_cpu import interpolate
+
+    values = image.new_empty(len(image), points.shape[1])
+    interpolate(
+        image.contiguous().numpy(), points.contiguous().numpy(), nearest, outside == "zeros", values.numpy()
     )
-    return values.transpose(0, 1).flatten(1)[:, :count].reshape(*image.shape[:-3], *points.shape[1:])
+    return values
+
+
+def _sample_by_torch(image: Tensor, points: Tensor, nearest: bool, outside: str) -> Tensor:
+    unit = ((2 * points.T + 1) / points.new_tensor(image.shape[1:]) - 1).flip(1)  # z, y, x, each from -1 to 1
+    mode = "nearest" if nearest else "bilinear"
+    return grid_sample(image[None], unit[None, None, None], mode, outside, align_corners=False)[0, :, 0, 0]
 
 
 def smooth(image: Tensor, sigma: float) -> Tensor:
